@@ -153,18 +153,20 @@ func newTyped[T any](e *engine, o Options[T]) (*typed[T], error) {
 	return t, nil
 }
 
-// decoded is a revision's cached value. Nobody changes it: callers get clones.
+// decoded is what a revision caches of its value.
 type decoded[T any] struct {
-	state   T
-	unknown []string
+	template *codec.Template[T]
+	unknown  []string
 }
 
 func (t *typed[T]) decode(r *journal.Revision, use purpose) (state T, err error) {
 	var unknown []string
-	if cached, ok := r.Decoded.Load().(*decoded[T]); ok {
-		state, _ = t.codec.Clone(&cached.state)
+	cached, copied := r.Decoded.Load().(*decoded[T])
+	if copied {
+		state, copied = t.codec.Copy(cached.template)
 		unknown = cached.unknown
-	} else {
+	}
+	if !copied {
 		data, err := t.current(r)
 		if err != nil {
 			return state, err
@@ -173,9 +175,9 @@ func (t *typed[T]) decode(r *journal.Revision, use purpose) (state T, err error)
 			return state, fmt.Errorf("revision %d does not fit the Go type; add a migration, or replace the state: %w", r.Number, refusal(err))
 		}
 		// A revision that is being updated is about to be superseded.
-		if use == forReading {
-			if clone, ok := t.codec.Clone(&state); ok {
-				r.Decoded.Store(&decoded[T]{clone, unknown})
+		if use == forReading && cached == nil {
+			if template, ok := t.codec.Template(&state, data); ok {
+				r.Decoded.Store(&decoded[T]{template, unknown})
 			}
 		}
 	}
@@ -201,7 +203,7 @@ func (t *typed[T]) encode(state *T, cached *any) ([]byte, error) {
 	}
 	if cached != nil { // before the user's rules, which could change the state
 		if predicted, ok := t.codec.Predict(state); ok {
-			*cached = &decoded[T]{state: predicted}
+			*cached = &decoded[T]{template: predicted}
 		}
 	}
 	problems := t.codec.Validate(state, data)

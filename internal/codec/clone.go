@@ -4,53 +4,15 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-
-	"github.com/mcpstate/mcpstate/internal/shape"
 )
 
-// Clone returns a deep copy of v, which must be as Decode returned it. The
-// copy equals the result of decoding again. Clone returns false if an
-// unmarshal method in T could build what a copy would miss or share.
-func (c *Codec[T]) Clone(v *T) (T, bool) {
-	var clone T
-	if !c.clonable {
-		return clone, false
-	}
-	clone = *v
+// clone copies all of a decoded value but its opaque parts, which it never reads.
+func (c *Codec[T]) clone(v *T) T {
+	clone := *v
 	if c.detach != nil {
 		c.detach(reflect.ValueOf(&clone).Elem())
 	}
-	return clone, true
-}
-
-// clonable reports whether every type in s that unmarshals itself is flat, as
-// enums and UUIDs are.
-func clonable(s *shape.Shape, seen map[*shape.Shape]bool) bool {
-	if s == nil || seen[s] {
-		return true
-	}
-	seen[s] = true
-	if s.Kind == shape.Text || s.Kind == shape.Custom {
-		return flat(s.Type)
-	}
-	return clonable(s.Key, seen) && clonable(s.Elem, seen) &&
-		!slices.ContainsFunc(s.Members, func(m shape.Member) bool { return !clonable(m.Shape, seen) })
-}
-
-// flat reports whether assignment copies all of a t, unexported fields included.
-func flat(t reflect.Type) bool {
-	switch t.Kind() {
-	case reflect.Array:
-		return flat(t.Elem())
-	case reflect.Struct:
-		for f := range t.Fields() {
-			if !flat(f.Type) {
-				return false
-			}
-		}
-		return true
-	}
-	return t.Kind() <= reflect.Complex128 || t.Kind() == reflect.String
+	return clone
 }
 
 // A detacher turns a shallow copy into a deep one, in place. It is nil for a
@@ -59,6 +21,16 @@ type detacher func(v reflect.Value)
 
 // detachers builds the detacher of each type once.
 type detachers map[reflect.Type]*detacher
+
+func newDetacher(t reflect.Type, o opacity) detacher {
+	ds := detachers{}
+	for s, opaque := range o.is {
+		if opaque {
+			ds[s.Type] = new(detacher)
+		}
+	}
+	return ds.of(t)
+}
 
 func (ds detachers) of(t reflect.Type) detacher {
 	if d, ok := ds[t]; ok {

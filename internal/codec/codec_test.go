@@ -198,8 +198,8 @@ func TestTypesThatEncodingJSONToleratesWork(t *testing.T) {
 	if got, err := c.Encode(&v); err != nil || string(got) != data {
 		t.Errorf("got %s, %v", got, err)
 	}
-	if _, ok := c.Clone(&v); ok {
-		t.Error("cloned a type with an unmarshal method")
+	if got := copyOf(t, c, &v, []byte(data)); !reflect.DeepEqual(got, v) {
+		t.Errorf("the copy is %v", got)
 	}
 	_, err = c.Parse([]byte(`{"Addr":{"x":"y"}}`))
 	wantProblems(t, err, "Addr.x: the key is not accepted", `Addr.x: "y" is not accepted`)

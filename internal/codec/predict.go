@@ -9,15 +9,15 @@ import (
 	"github.com/mcpstate/mcpstate/internal/shape"
 )
 
-// Predict returns what Decode would make of Encode(v), which must have
-// succeeded, for a fraction of the work. That is no plain copy: what JSON leaves
-// out is zero, and a nil slice is empty. It returns false unless it is certain.
-func (c *Codec[T]) Predict(v *T) (T, bool) {
-	var zero, decoded T
-	if c.traits.Marshalers || c.traits.Unmarshalers || !predict(c.shape, reflect.ValueOf(&decoded).Elem(), reflect.ValueOf(v).Elem()) {
-		return zero, false
+// Predict returns the template of Encode(v), which must have succeeded, without
+// decoding it. That is no plain copy: what JSON leaves out is zero, and a nil
+// slice is empty. It returns false unless it is certain.
+func (c *Codec[T]) Predict(v *T) (*Template[T], bool) {
+	if c.traits.Marshalers || c.traits.Unmarshalers {
+		return nil, false
 	}
-	return decoded, true
+	t := new(Template[T])
+	return t, predict(c.shape, reflect.ValueOf(&t.value).Elem(), reflect.ValueOf(v).Elem())
 }
 
 // predict fills in to, which is zero.

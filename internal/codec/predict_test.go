@@ -25,12 +25,15 @@ func predicts[T any](t rapid.TB, c *codec.Codec[T], v T) bool {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got, ok := c.Predict(&v)
+	template, ok := c.Predict(&v)
+	if !ok {
+		return false
+	}
 	wipe(reflect.ValueOf(&v))
-	if ok && !reflect.DeepEqual(got, want) {
+	if got, _ := c.Copy(template); !reflect.DeepEqual(got, want) {
 		t.Fatalf("%s: predicted %#v, decoded %#v", data, got, want)
 	}
-	return ok
+	return true
 }
 
 func TestPredictEqualsDecode(t *testing.T) {

@@ -1,7 +1,6 @@
 package codec_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"reflect"
 	"strconv"
@@ -94,6 +93,9 @@ func wipe(v reflect.Value) {
 		}
 		v.Clear()
 	case reflect.Struct:
+		if v.Type() == reflect.TypeFor[phrase]() {
+			clear(v.Interface().(phrase).words)
+		}
 		for f, value := range v.Fields() {
 			if f.IsExported() || f.Anonymous {
 				wipe(value)
@@ -105,7 +107,7 @@ func wipe(v reflect.Value) {
 	}
 }
 
-func TestCloneEqualsDecodeAndSharesNothing(t *testing.T) {
+func TestCopyEqualsDecodeAndSharesNothing(t *testing.T) {
 	c := mustNew[*Everything](t, codec.Config{})
 	rapid.Check(t, func(t *rapid.T) {
 		data, err := c.Encode(new(new(everything(2).Draw(t, "v"))))
@@ -116,14 +118,7 @@ func TestCloneEqualsDecodeAndSharesNothing(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		clone, ok := c.Clone(&original)
-		if !ok || !reflect.DeepEqual(clone, original) {
-			t.Fatalf("Clone = %+v, %v", clone, ok)
-		}
-		wipe(reflect.ValueOf(clone))
-		if after, err := c.Encode(&original); err != nil || !bytes.Equal(after, data) {
-			t.Fatalf("changing the clone turned %s into %s, %v", data, after, err)
-		}
+		checkTemplate(t, c, original, data)
 	})
 }
 
@@ -184,7 +179,9 @@ func BenchmarkCodec(b *testing.B) {
 		run("json.Unmarshal", func() bool { return json.Unmarshal(data, new(Project)) == nil })
 		run("Decode", func() bool { _, _, err := c.Decode(data); return err == nil })
 		run("Parse", func() bool { _, err := c.Parse(data); return err == nil })
-		run("Clone", func() bool { _, ok := c.Clone(&v); return ok })
+		template, _ := c.Template(&v, data)
+		run("Copy", func() bool { _, ok := c.Copy(template); return ok })
+		run("Predict", func() bool { _, ok := c.Predict(&v); return ok })
 		run("ParseRaw", func() bool { _, err := raw.Parse(data); return err == nil })
 	}
 }
