@@ -42,9 +42,9 @@ CREATE TABLE records (
 
 // A layout is what the store must know of an open file.
 type layout struct {
-	pageSize int
-	logPath  string // beside the file itself, wherever links lead
-	file     fs.FileInfo
+	pageSize           int
+	logPath, indexPath string // beside the file itself, wherever links lead
+	file               fs.FileInfo
 }
 
 var zeros [2 << 16]byte

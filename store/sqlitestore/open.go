@@ -77,7 +77,7 @@ func setUp(c *conn, mustExist bool) (layout, error) {
 		return layout{}, err
 	}
 	info, err := os.Stat(file.text(1))
-	return layout{pageSize: int(file.int(0)), logPath: file.text(1) + "-wal", file: info}, err
+	return layout{pageSize: int(file.int(0)), logPath: file.text(1) + "-wal", indexPath: file.text(1) + "-shm", file: info}, err
 }
 
 // checkFile refuses to go on with a file that has lost its name. SQLite would

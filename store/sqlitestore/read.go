@@ -42,17 +42,34 @@ func (db *database) Head(ctx context.Context, key, known string) (store.Record, 
 	if err := store.CheckKey(key); err != nil {
 		return store.Record{}, err
 	}
-	var head store.Record
-	err := db.view(ctx, func(c *conn) error {
+	if err := db.usable(ctx); err != nil {
+		return store.Record{}, db.explain(err)
+	}
+	head, cached, version := db.heads.get(key)
+	if !cached || head.Seq != 0 && wantsData(head.ID, known) {
+		var err error
+		if head, err = db.queryHead(ctx, key, known); err != nil {
+			return store.Record{}, err
+		}
+		db.heads.put(key, head, version)
+	}
+	if head.Seq == 0 {
+		return head, store.ErrNotFound
+	}
+	return head, nil
+}
+
+func wantsData(id, known string) bool { return known != id && known != store.AnyID }
+
+// queryHead returns the zero Record if there is no stream.
+func (db *database) queryHead(ctx context.Context, key, known string) (head store.Record, err error) {
+	err = db.view(ctx, func(c *conn) error {
 		r, err := c.first(headSQL, key, known)
 		if err == nil && r != nil {
-			head, err = decode(key, r, known != r.text(1) && known != store.AnyID)
+			head, err = decode(key, r, wantsData(r.text(1), known))
 		}
 		return err
 	})
-	if err == nil && head.Seq == 0 {
-		err = store.ErrNotFound
-	}
 	return head, err
 }
 

@@ -43,6 +43,7 @@ type database struct {
 	logger *slog.Logger
 	hub    wake.Hub
 
+	heads   headCache
 	readers readerPool
 	queue   writeQueue
 
@@ -77,6 +78,7 @@ func open(ctx context.Context, url string, opts store.OpenOptions) (store.Store,
 	// A process may have died between an erasure and its checkpoint. If the log
 	// is in use, the last connection to close will empty it.
 	_ = db.truncateLog()
+	db.heads.index = openIndex(db.indexPath)
 	go func() { db.upkeep <- db.keepUp() }()
 	return db, nil
 }
@@ -112,6 +114,7 @@ func (db *database) Close() (err error) {
 		if err = errors.Join(err, db.syncLog(), db.writer.close()); err != nil {
 			err = fmt.Errorf("close %s: %w", db.Path, err)
 		}
+		closeRemovedIndexes()
 	})
 	return err
 }
