@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/mcpstate/mcpstate"
@@ -267,5 +268,34 @@ func TestMemoryUseDoesNotGrowWithTheStore(t *testing.T) {
 		t.Errorf("the live heap grew by %d bytes for a store of 10 MiB, and by %d for one of 20", small, large)
 	} else {
 		t.Logf("%d KiB for 10 MiB, %d KiB for 20 MiB", small>>10, large>>10)
+	}
+}
+
+func TestACopyThatSucceedsIsWholeThoughAStoreWasAway(t *testing.T) {
+	// What a read gets from a store server that is restarting. It counts as a refusal.
+	away := errors.Join(store.ErrUnavailable, store.ErrNotWritten)
+	mv := moves(t)["copy again"]
+	from := mv.final.store()
+	for _, side := range []string{"source", "destination"} {
+		for _, outage := range []int{1, 1000} {
+			synctest.Test(t, func(t *testing.T) {
+				to, calls := mv.start(), 0
+				stores := map[string]store.Store{"source": from, "destination": to}
+				stores[side] = hookstore.Wrap(stores[side], func(_ context.Context, op hookstore.Op, do func() error) error {
+					if op == (hookstore.Op{Name: "Head", Key: "local/default/sessions/swept"}) {
+						if calls++; calls <= outage {
+							return away
+						}
+					}
+					return do()
+				})
+				if _, err := copyAll(stores["source"], stores["destination"]); outage > 1 {
+					wantError(t, err, store.ErrUnavailable)
+				} else {
+					wantError(t, err, nil)
+					wantSame(t, to, from)
+				}
+			})
+		}
 	}
 }

@@ -11,15 +11,16 @@ import (
 	"github.com/mcpstate/mcpstate/store"
 )
 
-// An endpoint is a store that repeats the calls whose replies were lost, which a
-// long transfer is bound to meet. Appends see to that themselves.
+// An endpoint is a store that repeats a call after a lost reply or a moment's
+// outage, which a long transfer is bound to meet. Appends see to that themselves.
 type endpoint struct{ store.Store }
 
 func repeat[R any](ctx context.Context, call func() (R, error)) (R, error) {
 	const attempts = 6
 	for attempt := 1; ; attempt++ {
 		result, err := call()
-		if err == nil || store.Refused(err) || errors.Is(err, store.ErrNotFound) || attempt == attempts {
+		final := store.Refused(err) && !errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrNotFound)
+		if err == nil || final || attempt == attempts {
 			return result, err
 		}
 		select {

@@ -61,6 +61,13 @@ func Erases(k keys.Key) bool {
 	return !k.IsRoot() && k.Stream != keys.Turns && k.Stream != keys.Traces
 }
 
+// Unreadable reports whether the error of a read is a fact about the stream, and
+// not about the moment. [store.Refused] does not tell: a server that is busy or
+// restarting refuses too.
+func Unreadable(err error) bool {
+	return errors.Is(err, store.ErrDamaged) || errors.Is(err, store.ErrNewerFormat) || errors.Is(err, store.ErrDenied)
+}
+
 // Add checks the next record. The audit can go on after an error.
 func (s *Stream) Add(raw store.Record) error {
 	var gap error

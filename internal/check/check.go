@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mcpstate/mcpstate/internal/audit"
 	"github.com/mcpstate/mcpstate/internal/journal"
 	"github.com/mcpstate/mcpstate/internal/keys"
 	"github.com/mcpstate/mcpstate/internal/receipt"
@@ -169,7 +170,7 @@ func (c *checker) checkGeneration(ctx context.Context, k keys.Key) (dead bool, e
 	// An unreadable root gets a finding of its own, and may well name this stream.
 	named := func() (bool, error) {
 		meta, _, err := peekRoot(ctx, c.store, k)
-		if store.Refused(err) {
+		if audit.Unreadable(err) {
 			return true, nil
 		}
 		return meta.Generation == k.Generation, err
@@ -178,7 +179,7 @@ func (c *checker) checkGeneration(ctx context.Context, k keys.Key) (dead bool, e
 		return false, err
 	}
 	held, err := receipt.Holds(ctx, c.store, k, c.now())
-	if err != nil && !store.Refused(err) {
+	if err != nil && !audit.Unreadable(err) {
 		return false, err
 	}
 	if alive, err := named(); alive || err != nil {
@@ -188,6 +189,8 @@ func (c *checker) checkGeneration(ctx context.Context, k keys.Key) (dead bool, e
 	case errors.Is(err, store.ErrNotFound):
 	case errors.Is(err, store.ErrDamaged):
 		return false, nil // a sweep cannot remove it
+	case unlessUnreadable(err) != nil:
+		return false, err
 	case held:
 		c.report(finding(k, Unfinished, "a copy or an import has not finished its session", runAgain+"; a sweep removes this in time"))
 	default:
@@ -214,16 +217,16 @@ func (c *checker) checkEdit(ctx context.Context, k keys.Key) error {
 	// The root comes first: a write after the edit was read would make it look stale.
 	meta, id, err := peekRoot(ctx, c.store, k)
 	if err != nil {
-		return unlessRefused(err)
+		return unlessUnreadable(err)
 	}
 	edit, err := editable.Edit(ctx, k.Root())
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
 	} else if err != nil {
-		return unlessRefused(err)
+		return unlessUnreadable(err)
 	}
 	if _, after, err := peekRoot(ctx, c.store, k); err != nil || after != id {
-		return unlessRefused(err)
+		return unlessUnreadable(err)
 	}
 	file, err := journal.ParseFile(edit.Data, meta.Kept.Schema)
 	if current := meta.Revision(c.now()); err == nil && file.Number != current {
@@ -239,9 +242,9 @@ func (c *checker) checkEdit(ctx context.Context, k keys.Key) error {
 	return nil
 }
 
-// unlessRefused drops the errors that the scan of the stream has reported.
-func unlessRefused(err error) error {
-	if store.Refused(err) {
+// unlessUnreadable drops the errors that the scan of the stream has reported.
+func unlessUnreadable(err error) error {
+	if audit.Unreadable(err) {
 		return nil
 	}
 	return err

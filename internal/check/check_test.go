@@ -288,3 +288,41 @@ func TestWritersNeverLookLikeDamage(t *testing.T) {
 		}
 	}
 }
+
+// away is what a read gets from a store server that is restarting, or whose
+// rate limit has been reached. It counts as a refusal.
+var away = errors.Join(store.ErrUnavailable, store.ErrNotWritten)
+
+func TestAStoreThatIsAwayIsNotTakenForDamaged(t *testing.T) {
+	st := populate(t, memstore.New())
+	for name, run := range map[string]func(store.Store) error{
+		"check": func(flaky store.Store) error {
+			_, err := check.Store(t.Context(), flaky, check.Options{}, func(f check.Finding) { t.Errorf("found %+v", f) })
+			return err
+		},
+		"salvage": func(flaky store.Store) error {
+			_, err := check.Salvage(t.Context(), flaky, root)
+			return err
+		},
+		"remove": func(flaky store.Store) error { return check.Remove(t.Context(), flaky, st, root) },
+	} {
+		for at := 0; ; at++ {
+			calls := 0
+			err := run(hookstore.Wrap(st, func(_ context.Context, _ hookstore.Op, do func() error) error {
+				if calls++; calls > at && calls <= at+2 {
+					return away
+				}
+				return do()
+			}))
+			if calls <= at {
+				break
+			}
+			if !errors.Is(err, store.ErrUnavailable) {
+				t.Errorf("%s, with call %d failing, gave %v", name, at, err)
+			}
+			if _, err := st.Head(t.Context(), root, store.AnyID); err != nil {
+				t.Fatalf("%s, with call %d failing, removed an intact session", name, at)
+			}
+		}
+	}
+}

@@ -72,6 +72,8 @@ func recoverState(ctx context.Context, st store.Store, s *scan) string {
 	head, err := j.Load(ctx, s.key.Root())
 	intact, _ := s.audit.Intact()
 	switch {
+	case unlessUnreadable(err) != nil:
+		return fmt.Sprintf("check again for advice, since the store did not answer: %v", err)
 	case err != nil && intact > 0:
 		return fmt.Sprintf("the session cannot be read or written; salvage revision %d, which is intact, then remove the session and set its state again, or %s", intact, fromBackup)
 	case err != nil:

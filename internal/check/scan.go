@@ -40,7 +40,7 @@ func scanSteadily(ctx context.Context, st store.Store, k keys.Key) (*scan, error
 		}
 		after, err := st.Head(ctx, k.String(), store.AnyID)
 		if err != nil && !errors.Is(err, store.ErrNotFound) || after.ID == s.head.ID {
-			return s, unlessRefused(err)
+			return s, unlessUnreadable(err)
 		}
 		if pass == maxPasses {
 			s.faults = slices.DeleteFunc(s.faults, func(err error) bool { return errors.Is(err, stream.ErrGone) })
@@ -67,7 +67,7 @@ func (s *scan) run(ctx context.Context, st store.Store) (err error) {
 	s.head, err = st.Head(ctx, key, store.AnyID)
 	if s.absent = errors.Is(err, store.ErrNotFound); s.absent {
 		return nil
-	} else if err != nil && !store.Refused(err) || errors.Is(err, store.ErrClosed) {
+	} else if unlessUnreadable(err) != nil {
 		return err
 	}
 	s.note(err)
@@ -76,7 +76,7 @@ func (s *scan) run(ctx context.Context, st store.Store) (err error) {
 	for next, unreadable := uint64(0), 0; (s.head.ID == "" || next <= s.head.Seq) && unreadable < maxUnreadable; {
 		page, err := st.Read(ctx, key, next, opts)
 		switch {
-		case err != nil && (!store.Refused(err) || errors.Is(err, store.ErrClosed)):
+		case unlessUnreadable(err) != nil:
 			return err
 		case err != nil && opts.Limit == 0:
 			opts.Limit = 1 // a backend may fail a page for one record
@@ -85,7 +85,9 @@ func (s *scan) run(ctx context.Context, st store.Store) (err error) {
 			if s.note(err); s.head.ID == "" || !errors.Is(err, store.ErrDamaged) && next == 0 {
 				return nil
 			}
-			next = locate(ctx, st, key, next, s.head.Seq)
+			if next, err = locate(ctx, st, key, next, s.head.Seq); err != nil {
+				return err
+			}
 			s.audit.Skip(next)
 			last = store.Record{Seq: next}
 			next, unreadable, opts.Limit = next+1, unreadable+1, 0
@@ -115,21 +117,26 @@ func (s *scan) run(ctx context.Context, st store.Store) (err error) {
 
 // locate returns the Seq of the record at which a read from next fails. Only at
 // the start of a stream can that be beyond next.
-func locate(ctx context.Context, st store.Store, key string, next, head uint64) uint64 {
+func locate(ctx context.Context, st store.Store, key string, next, head uint64) (uint64, error) {
 	if next > 0 {
-		return next
+		return next, nil
 	}
 	if page, err := st.Read(ctx, key, 0, store.ReadOptions{Limit: 1, MetaOnly: true}); err == nil && len(page) > 0 {
-		return page[0].Seq
+		return page[0].Seq, nil
+	} else if unlessUnreadable(err) != nil {
+		return 0, err
 	}
 	low, high := uint64(1), head
 	for low < high {
 		middle := low + (high-low+1)/2
-		if _, err := st.Read(ctx, key, middle, store.ReadOptions{Limit: 1}); err != nil {
-			low = middle
-		} else {
+		switch _, err := st.Read(ctx, key, middle, store.ReadOptions{Limit: 1}); {
+		case err == nil:
 			high = middle - 1
+		case audit.Unreadable(err):
+			low = middle
+		default:
+			return 0, err
 		}
 	}
-	return low
+	return low, nil
 }
