@@ -195,6 +195,8 @@ func TestDamageIsReportedAndTheRestIsMoved(t *testing.T) {
 			var out bytes.Buffer
 			_, err = transfer.Export(t.Context(), d.store(), &out, nil)
 			wantError(t, err, store.ErrDamaged)
+			wantError(t, err, transfer.ErrLeftOut)
+			wantReport(t, must(importAll(out.Bytes(), memstore.New())), transfer.Report{Written: populated - 1, Missing: 1})
 			if !bytes.Equal(bytes.Replace(out.Bytes(), []byte(`,"left_out":1`), nil, 1), export(to)) || !bytes.Contains(out.Bytes(), []byte("left_out")) {
 				t.Error("the export is not that of the other sessions, with a count of those left out")
 			}

@@ -16,8 +16,8 @@ import (
 // Equal stores give equal bytes. It is safe beside writers: each stream is as it
 // was at some moment during the call.
 //
-// If sessions are left out, there is an error and yet a valid export of the
-// rest. After any other error the export has no trailer, and Import refuses it.
+// After [ErrLeftOut] there is a valid export of the other sessions. After any
+// other error the export has no trailer, and Import refuses it.
 func Export(ctx context.Context, from store.Store, w io.Writer, opts *Options) (Report, error) {
 	if from == nil || w == nil {
 		return Report{}, fmt.Errorf("%w: an export needs a store and a writer", store.ErrInvalid)

@@ -46,6 +46,7 @@ func Import(ctx context.Context, r io.Reader, to store.Store, opts *Options) (Re
 	if err := checking.parse(ctx, first); err != nil {
 		return Report{}, err
 	}
+	in.Missing = checking.leftOut
 	second, err := again()
 	if err != nil {
 		return Report{}, err
@@ -79,10 +80,11 @@ type parser struct {
 	use  func(*bundle) error
 	keep bool // the records; otherwise the bundles only have their heads
 
-	faults jsonl.Faults
-	tally  *tally
-	number int // of the last line
-	ended  bool
+	faults  jsonl.Faults
+	tally   *tally
+	number  int // of the last line
+	ended   bool
+	leftOut int // as the trailer says
 
 	bundle  *bundle
 	tapeEnd int // the last line of its last tape
@@ -159,7 +161,7 @@ func (p *parser) take(text jsonl.Line) error {
 	case l.Type == recordType:
 		return p.takeRecord(&l)
 	case l.Type == trailerType:
-		p.ended = true
+		p.ended, p.leftOut = true, l.LeftOut
 		p.endTape()
 		p.disagree(p.number, p.checkTrailer(&l))
 		return p.endBundle()

@@ -34,6 +34,10 @@ var (
 	// ErrSourceMoved means that the source was written to while it was read.
 	ErrSourceMoved = errors.New("the source changed")
 
+	// ErrLeftOut means that a transfer ran to its end without some sessions. The
+	// error names them, and matches their causes too.
+	ErrLeftOut = errors.New("some sessions were left out")
+
 	// ErrSameStore refuses a copy whose source and destination are one store.
 	ErrSameStore = errors.New("the source and the destination are the same store")
 )
@@ -58,6 +62,7 @@ type Report struct {
 	Kept      int // only in the destination of a copy, and not from this source
 	Failed    int // left out; the error names the first 100
 
+	Missing int // from the file of an import, because its export left them out
 	Foreign int // keys of the source that are not mcpstate's, and were left out
 	// Edits are the paths of the first 100 hand edits to a source's state.json
 	// that no program has adopted yet. They are not moved.
@@ -115,7 +120,10 @@ func (r *run) step(k keys.Key, err error) error {
 
 func (r *run) end(err error) (Report, error) {
 	if more := r.Failed - len(r.failures); more > 0 {
-		r.failures = append(r.failures, fmt.Errorf("%d more sessions were left out", more))
+		r.failures = append(r.failures, fmt.Errorf("and %d more", more))
+	}
+	if r.Failed > 0 && (err == nil || errors.Is(err, ErrSourceMoved)) {
+		r.failures = append(r.failures, fmt.Errorf("%w: %d in all", ErrLeftOut, r.Failed))
 	}
 	return r.Report, errors.Join(append(r.failures, err)...)
 }

@@ -37,6 +37,9 @@ nothing, and is safe beside a running server. The exit code is 3 if it found a p
 			if err != nil {
 				return fmt.Errorf("the check did not finish: %w", err)
 			}
+			if err := requireMatch(opts.Owner, opts.Name, sum.Streams+sum.Problems+sum.Notes); err != nil {
+				return err
+			}
 			err = cmp.Or(printing, a.report(map[string]check.Summary{"summary": sum}, "Checked %s, with %s: %s, %s.",
 				count(sum.Sessions, "session"), count(sum.Records, "record"), count(sum.Problems, "problem"), count(sum.Notes, "note")))
 			if err == nil && sum.Problems > 0 {
@@ -96,8 +99,9 @@ func (a *app) removeCommand() *cobra.Command {
 					return err
 				}
 				backend := st
-				if url, _ := a.url(); strings.HasPrefix(url, "sealed:") { // it has been opened
-					if backend, err = a.openWithKeys(ctx, strings.TrimPrefix(url, "sealed:"), "", existing); err != nil {
+				url, _ := a.url() // it has been opened
+				if inner, sealed := unseal(url); sealed {
+					if backend, err = a.openWithKeys(ctx, inner, "", existing); err != nil {
 						return err
 					}
 					defer backend.Close()

@@ -97,7 +97,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 // unset variable.
 func checkFlags(cmd *cobra.Command) error {
 	flags := cmd.Flags()
-	for _, name := range []string{"store", "name", "owner", "session", "at", "schema", "http", "tokens", "tls-cert", "tls-key", "from-keys", "to-keys"} {
+	for _, name := range []string{"store", "name", "owner", "session", "at", "schema", "http", "tokens", "tls-cert", "tls-key", "from-keys", "to-keys", "source-id"} {
 		if flags.Changed(name) && flags.Lookup(name).Value.String() == "" {
 			return usagef("--%s is empty", name)
 		}

@@ -5,16 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcpstate/mcpstate/internal/foreign"
-	"github.com/mcpstate/mcpstate/internal/pathurl"
 	"github.com/mcpstate/mcpstate/store"
 	"github.com/mcpstate/mcpstate/store/sealstore"
 	"github.com/mcpstate/mcpstate/transfer"
@@ -32,14 +28,26 @@ func (a *app) selectFlags(cmd *cobra.Command, ownerHelp string) (selection func(
 	}
 }
 
-type transferResult struct {
-	Written   int      `json:"written"`
-	Unchanged int      `json:"unchanged"`
-	Removed   int      `json:"removed"`
-	Kept      int      `json:"kept"`
-	Failed    int      `json:"failed"`
-	Foreign   int      `json:"foreign"`
-	Edits     []string `json:"edits,omitempty"`
+// requireMatch refuses a selection that found nothing. It is more likely a
+// mistake than a wish for an empty backup.
+func requireMatch(owner, name string, found int) error {
+	var flags []string
+	if owner != "" {
+		flags = append(flags, fmt.Sprintf("--owner %q", owner))
+	}
+	if name != "" {
+		flags = append(flags, fmt.Sprintf("--name %q", name))
+	}
+	if found > 0 || flags == nil {
+		return nil
+	}
+	return fmt.Errorf("nothing matches %s", strings.Join(flags, " with "))
+}
+
+// leftovers are what a source has that no transfer moves.
+type leftovers struct {
+	Foreign int      `json:"foreign"`
+	Edits   []string `json:"edits,omitempty"`
 }
 
 func (a *app) warnOfLeftovers(r transfer.Report) {
@@ -57,8 +65,11 @@ func (a *app) copyCommand() *cobra.Command {
 		Short: "Copy a store to another, on any backend",
 		Long: `Copy every session with its history, checkpoints, turns, traces and memories, and read it back.
 
-Run it again to resume, or to catch up with a source that was in use. It never overwrites what
-did not come from this source. To add, change or remove encryption, put sealed: before either URL.`,
+Run it again to resume, or to catch up with a source that was in use: that also removes what the
+source no longer has. It never overwrites what did not come from this source, which it knows by
+its URL and, if that is local, by this machine's name.
+
+To add, change or remove encryption, put sealed: before either URL.`,
 		Example: "  mcpstate copy file:state sqlite:state.db\n" +
 			"  mcpstate copy sealed:sqlite:old.db sealed:sqlite:new.db --from-keys old.keys --to-keys new.keys",
 		Args: cobra.ExactArgs(2),
@@ -66,6 +77,15 @@ did not come from this source. To add, change or remove encryption, put sealed: 
 	selection := a.selectFlags(cmd, "copy only this `OWNER`; --name narrows it too")
 	fromKeys := cmd.Flags().String("from-keys", "", "take the source's encryption keys from this `FILE`, not the environment")
 	toKeys := cmd.Flags().String("to-keys", "", "the same `FILE` for the destination")
+	sourceID := cmd.Flags().String("source-id", "", "know the source by this `ID`, if its URL or machine will differ next time")
+	type result struct {
+		Written   int `json:"written"`
+		Unchanged int `json:"unchanged"`
+		Removed   int `json:"removed"`
+		Kept      int `json:"kept"`
+		Failed    int `json:"failed"`
+		leftovers
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		ctx, opts := cmd.Context(), &transfer.Options{}
 		opts.Owner, opts.Name = selection()
@@ -80,14 +100,19 @@ did not come from this source. To add, change or remove encryption, put sealed: 
 		}
 		show, done := a.progress()
 		opts.Progress = func(n, total int) { show("Copying: %d of %d sessions", n, total) }
-		r, err := transfer.Copy(ctx, from, to, identify(args[0]), opts)
+		machine, _ := os.Hostname() // the URL alone will do
+		r, err := transfer.Copy(ctx, from, to, cmp.Or(*sourceID, identify(args[0], machine)), opts)
 		done()
-		if err = errors.Join(err, to.Close()); err != nil && r.Written+r.Unchanged+r.Removed+r.Failed == 0 {
+		found := r.Written + r.Unchanged + r.Removed + r.Failed
+		if err = cmp.Or(errors.Join(err, to.Close()), requireMatch(opts.Owner, opts.Name, found)); err != nil && found == 0 {
 			return err
 		}
 		a.warnOfLeftovers(r)
-		return cmp.Or(a.report(transferResult(r), "Copied and verified %s; %d there already, %d removed, %d failed.",
-			count(r.Written, "session"), r.Unchanged, r.Removed, r.Failed), err)
+		if r.Kept > 0 {
+			a.warn("the destination keeps %s that the source lacks, and that came from elsewhere or under another --source-id", count(r.Kept, "session"))
+		}
+		return cmp.Or(a.report(result{r.Written, r.Unchanged, r.Removed, r.Kept, r.Failed, leftovers{r.Foreign, r.Edits}},
+			"Copied and verified %s; %d there already, %d removed, %d failed.", count(r.Written, "session"), r.Unchanged, r.Removed, r.Failed), err)
 	}
 	return cmd
 }
@@ -100,91 +125,6 @@ func (a *app) openWithKeys(ctx context.Context, url, keysFile string, how access
 		}
 	}
 	return sealstore.Open(ctx, url, ring, &store.OpenOptions{Logger: a.logger, MustExist: how == existing})
-}
-
-// identify returns a name for the store at a URL that stays the same from
-// another folder, or with another password.
-func identify(storeURL string) string {
-	storeURL = strings.TrimPrefix(storeURL, "sealed:")
-	if scheme, _, _ := strings.Cut(storeURL, ":"); scheme == "file" || scheme == "sqlite" {
-		location, _ := pathurl.Parse(storeURL) // it has been opened
-		return scheme + ":" + location.Path
-	}
-	parsed, err := url.Parse(storeURL)
-	if err != nil {
-		return storeURL
-	}
-	query := parsed.Query()
-	query.Del("password")
-	parsed.User, parsed.RawQuery = nil, query.Encode()
-	return parsed.String()
-}
-
-func (a *app) exportCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "export [FILE]",
-		Short: "Write the store as JSON Lines",
-		Long: `Write the whole store as JSON Lines, to FILE or standard output. It is safe beside a running
-server. An export is never encrypted, even that of a sealed: store.`,
-		Example: "  mcpstate export backup.jsonl\n  mcpstate export --owner alice | gzip > alice.jsonl.gz",
-		Args:    cobra.MaximumNArgs(1),
-	}
-	selection := a.selectFlags(cmd, "export only this `OWNER`; --name narrows it too")
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		ctx, opts := cmd.Context(), &transfer.Options{}
-		opts.Owner, opts.Name = selection()
-		return a.withStore(ctx, existing, func(st store.Store) error {
-			if len(args) == 0 || args[0] == "-" {
-				r, err := transfer.Export(ctx, st, a.stdout, opts)
-				a.warnOfLeftovers(r)
-				return err
-			}
-			return a.exportToFile(ctx, st, args[0], opts)
-		})
-	}
-	return cmd
-}
-
-// exportToFile replaces an earlier export only with a complete one.
-func (a *app) exportToFile(ctx context.Context, st store.Store, path string, opts *transfer.Options) error {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a regular file; to export to a pipe, leave FILE out", path)
-	} else if err == nil {
-		if a.isStoreFile(info) {
-			return fmt.Errorf("%s is the store itself; export to another file, such as backup.jsonl", path)
-		}
-		if err := a.confirm(ctx, "Replace %s?", path); err != nil {
-			return err
-		}
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
-	if err != nil {
-		return err
-	}
-	show, done := a.progress()
-	opts.Progress = func(n, _ int) { show("Exporting: %d sessions", n) }
-	r, err := transfer.Export(ctx, st, file, opts)
-	done()
-	a.warnOfLeftovers(r)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil && r.Failed > 0 {
-		return fmt.Errorf("%w\nWhat could be read is in %s", err, file.Name())
-	} else if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	return a.report(transferResult(r), "Exported %s to %s.", count(r.Written, "session"), path)
-}
-
-// isStoreFile reports whether a file is the database of a sqlite: store.
-func (a *app) isStoreFile(file os.FileInfo) bool {
-	storeURL, _ := a.url() // it has been opened
-	database, ok := strings.CutPrefix(identify(storeURL), "sqlite:")
-	return ok && slices.ContainsFunc([]string{"", "-wal", "-shm"}, func(suffix string) bool {
-		part, err := os.Stat(database + suffix)
-		return err == nil && os.SameFile(part, file)
-	})
 }
 
 func (a *app) importCommand() *cobra.Command {
@@ -222,7 +162,13 @@ twice adds nothing.`,
 			opts.Progress = func(n, total int) { show("Importing: %d of %d", n, total) }
 			r, err := foreign.Import(cmd.Context(), input, st, opts)
 			done()
-			if err != nil && r.Added+r.Unchanged == 0 {
+			if r.Missing > 0 {
+				a.warn("the export is incomplete: it left out %s that could not be read", count(r.Missing, "session"))
+			}
+			if r.Kind == foreign.Export {
+				err = cmp.Or(err, requireMatch(opts.Owner, opts.Name, r.Added+r.Unchanged))
+			}
+			if err != nil && r.Added+r.Unchanged+r.Failed == 0 {
 				return err
 			}
 			for _, note := range r.Notes {

@@ -2,14 +2,19 @@ package main
 
 import (
 	"bytes"
+	"context"
+	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/mcpstate/mcpstate/internal/hookstore"
 	"github.com/mcpstate/mcpstate/internal/mcptest"
 	"github.com/mcpstate/mcpstate/internal/testenv"
 	"github.com/mcpstate/mcpstate/store"
+	"github.com/mcpstate/mcpstate/transfer"
 )
 
 // furnish fills a store through a real server, with text that holds a marker.
@@ -147,6 +152,92 @@ func TestCheckSaysWhatIsDamagedAndItsAdviceWorks(t *testing.T) {
 func TestAnExportNeverReplacesItsStore(t *testing.T) {
 	s := newShell(t)
 	s.set("s", `{"n":1}`)
-	s.fails(exitFailed, "is the store itself", "export", strings.TrimPrefix(s.url, "sqlite:"), "--yes")
+	path := strings.TrimPrefix(s.url, "sqlite:")
+	s.fails(exitFailed, "is the store itself", "export", path, "--yes")
+	s.fails(exitFailed, "is the store itself", "export", path, "--yes", "--store", "SQLite:"+path)
 	s.prints("1", "get", "s", "--path", "/n")
+}
+
+func TestACopyNeverTakesAnotherStoreForItsSource(t *testing.T) {
+	first, second, to := newShell(t), newShell(t), newShell(t)
+	first.set("first", `{}`)
+	second.set("second", `{}`)
+	link := filepath.Join(t.TempDir(), "current.db")
+	for _, from := range []shell{first, second} {
+		_ = os.Remove(link)
+		if err := os.Symlink(strings.TrimPrefix(from.url, "sqlite:"), link); err != nil {
+			t.Skip(err)
+		}
+		to.do("copy", "sqlite:"+link, to.url)
+	}
+	contains(t, to.do("sessions"), "first", "second")
+}
+
+func TestASelectionOfNothingIsNoSuccess(t *testing.T) {
+	s, to := newShell(t), newShell(t)
+	s.set("s", `{}`, "--owner", "alice")
+	whole := s.do("export")
+	backup := s.file("backup.jsonl", whole)
+	for _, typo := range []string{"--owner", "--name"} {
+		for _, args := range [][]string{{"export", backup, "--yes"}, {"export"}, {"copy", s.url, to.url}, {"import", backup}, {"check"}} {
+			s.fails(exitFailed, `"alcie"`, append(args, typo, "alcie")...)
+		}
+	}
+	if got, _ := os.ReadFile(backup); string(got) != whole {
+		t.Fatalf("the backup is now:\n%s", got)
+	}
+	if left, _ := os.ReadDir(filepath.Dir(backup)); len(left) != 1 {
+		t.Fatalf("left: %v", left)
+	}
+}
+
+func TestAnIncompleteExportSaysSoWhenItIsMadeAndImported(t *testing.T) {
+	s, dir := newShell(t), t.TempDir()
+	s.set("bad", `{"n":1}`)
+	s.set("good", `{"n":1}`)
+	s.damage("local/default/sessions/bad", func(r *store.Record) { r.Data[5]++ })
+	s.fails(exitFailed, "What could be read is in", "export", filepath.Join(dir, "backup.jsonl"))
+	left, _ := filepath.Glob(filepath.Join(dir, "*"))
+	_, warning := newShell(t).exits(0, "import", left[0])
+	contains(t, warning, "left out 1")
+}
+
+func TestAnExportThatWasCutShortIsNotOffered(t *testing.T) {
+	s, dir := newShell(t), t.TempDir()
+	s.set("bad", `{"n":1}`)
+	s.set("good", `{"n":1}`)
+	s.damage("local/default/sessions/bad", func(r *store.Record) { r.Data[5]++ })
+	st, err := store.Open(t.Context(), s.url, nil)
+	noError(t, err)
+	defer st.Close()
+	closing := hookstore.Wrap(st, func(_ context.Context, op hookstore.Op, do func() error) error {
+		if strings.HasSuffix(op.Key, "/good") {
+			return store.ErrClosed
+		}
+		return do()
+	})
+	a := &app{stdout: io.Discard, stderr: io.Discard}
+	err = a.exportToFile(t.Context(), closing, filepath.Join(dir, "backup.jsonl"), &transfer.Options{})
+	if left, _ := os.ReadDir(dir); len(left) > 0 || !errors.Is(err, store.ErrClosed) {
+		t.Fatalf("left %v, with the error %v", left, err)
+	}
+}
+
+func TestAnExportGoesOnlyToTheFileThatWasMeant(t *testing.T) {
+	s := newShell(t)
+	s.set("s", `{}`)
+	t.Chdir(t.TempDir())
+	s.fails(exitUsage, "--store", "export", "sqlite:other.db")
+	s.fails(exitUsage, "empty", "export", "")
+	if left, _ := os.ReadDir("."); len(left) > 0 {
+		t.Fatalf("left: %v", left)
+	}
+	target := s.file("backup.jsonl", "old")
+	if err := os.Symlink(target, "latest"); err != nil {
+		t.Skip(err)
+	}
+	s.do("export", "latest", "--yes")
+	if got, _ := os.ReadFile(target); string(got) != s.do("export") {
+		t.Fatalf("the link's target has %q", got)
+	}
 }

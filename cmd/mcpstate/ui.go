@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"net/http"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -51,13 +50,4 @@ It listens on loopback only. The address that it prints holds a token, and lasts
 			page.ServeHTTP(w, r.WithContext(request))
 		}), func() {})
 	})
-}
-
-// describeStore returns as much of a URL as is sure to hold no secret.
-func describeStore(url string) string {
-	inner := strings.TrimPrefix(url, "sealed:")
-	if scheme, _, _ := strings.Cut(inner, ":"); scheme != "file" && scheme != "sqlite" {
-		return scheme + " store"
-	}
-	return url
 }

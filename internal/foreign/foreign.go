@@ -60,6 +60,7 @@ type Result struct {
 	Added     int `json:"added"`
 	Unchanged int `json:"unchanged"`
 	Failed    int `json:"failed"`
+	Missing   int `json:"missing,omitzero"` // the sessions that an export left out
 
 	// These describe an imported state.
 	Session       string `json:"session,omitzero"`
@@ -174,7 +175,8 @@ func importExport(ctx context.Context, r io.Reader, to store.Store, o Options) (
 	if faults, ok := errors.AsType[*jsonl.Faults](err); ok {
 		faults.File = cmp.Or(o.File, faults.File)
 	}
-	return Result{Kind: Export, Added: report.Written, Unchanged: report.Unchanged, Failed: report.Failed}, err
+	result := Result{Kind: Export, Added: report.Written, Unchanged: report.Unchanged, Failed: report.Failed, Missing: report.Missing}
+	return result, err
 }
 
 // refuse returns the one fault of a whole file.

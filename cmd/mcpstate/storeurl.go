@@ -1,0 +1,101 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/mcpstate/mcpstate/internal/pathurl"
+	"github.com/mcpstate/mcpstate/internal/token"
+)
+
+// cutScheme splits a URL, and spells its scheme as the registry does.
+func cutScheme(url string) (scheme, rest string) {
+	scheme, rest, ok := strings.Cut(url, ":")
+	if !ok {
+		return "", url
+	}
+	return strings.ToLower(scheme), rest
+}
+
+// unseal returns the URL of the backend under any encryption.
+func unseal(url string) (backend string, sealed bool) {
+	if scheme, rest := cutScheme(url); scheme == "sealed" {
+		return rest, true
+	}
+	return url, false
+}
+
+// localPath returns where a store is on this machine's disk, or "".
+func localPath(url string) string {
+	url, _ = unseal(url)
+	if scheme, _ := cutScheme(url); scheme != "file" && scheme != "sqlite" {
+		return ""
+	}
+	location, _ := pathurl.Parse(url) // it has been opened
+	if target, err := filepath.EvalSymlinks(location.Path); err == nil {
+		return target
+	}
+	return location.Path
+}
+
+// describeStore returns as much of a URL as is sure to hold no secret.
+func describeStore(url string) string {
+	if localPath(url) != "" {
+		return url
+	}
+	url, _ = unseal(url)
+	scheme, _ := cutScheme(url)
+	return scheme + " store"
+}
+
+// These work on text, since net/url refuses some URLs that backends take. One
+// slash is enough, as a URL that was taken for a path has been cleaned.
+var (
+	userPassword  = regexp.MustCompile(`(:/+[^\s/:@"]*:)[^\s/?]+@`)
+	queryPassword = regexp.MustCompile(`([?&]\w*password=)[^\s&"]+`)
+	urlHost       = regexp.MustCompile(`^//(?:[^/?]*@)?([^/?]*)`)
+)
+
+// hidePasswords masks those of the URLs in a text.
+func hidePasswords(text string) string {
+	return queryPassword.ReplaceAllString(userPassword.ReplaceAllString(text, "${1}***@"), "${1}***")
+}
+
+// placeVariables complete a backend's URL, so that one URL can lead to many stores.
+var placeVariables = map[string][]string{
+	"postgres": {"PGHOST", "PGPORT", "PGDATABASE", "PGUSER", "PGSERVICE"},
+	"s3":       {"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE"},
+}
+
+// identify returns a name for the store at a URL that stays the same from
+// another folder, or with another password. Where in doubt it tells stores
+// apart: a copy removes what it brought earlier under the same name.
+func identify(url, machine string) string {
+	url, _ = unseal(url)
+	scheme, rest := cutScheme(url)
+	if path := localPath(url); path != "" {
+		return fmt.Sprintf("%s:%s on %s", scheme, path, machine)
+	}
+	if scheme == "postgresql" {
+		scheme = "postgres"
+	}
+	id := withoutPasswords(scheme + ":" + rest)
+	for _, name := range placeVariables[scheme] {
+		if value := os.Getenv(name); value != "" {
+			id += fmt.Sprintf(" %s=%q", name, value)
+		}
+	}
+	// A host without a domain may be another from each machine. A bucket is no host.
+	if host := urlHost.FindStringSubmatch(rest); scheme != "s3" && (host == nil || !strings.Contains(host[1], ".") || token.Loopback(host[1])) {
+		id += " on " + machine
+	}
+	return id
+}
+
+// withoutPasswords gives one URL, whether its password is in it or elsewhere.
+func withoutPasswords(url string) string {
+	return strings.NewReplacer("//:***@", "//", ":***@", "@", "?password=***&", "?", "?password=***", "", "&password=***", "").Replace(hidePasswords(url))
+}
