@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -69,6 +70,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	addBuiltins(root)
 	started := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), checkFlags(cmd))
@@ -85,7 +87,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	} else if !started {
 		code = exitUsage
 	}
-	fmt.Fprintln(stderr, "mcpstate:", printableLines(strings.ReplaceAll(err.Error(), "\n\t", "\n  ")))
+	fmt.Fprintln(stderr, "mcpstate:", printableLines(strings.ReplaceAll(hidePasswords(err.Error()), "\n\t", "\n  ")))
 	if code == exitUsage {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 	}
@@ -102,12 +104,11 @@ func checkFlags(cmd *cobra.Command) error {
 			return usagef("--%s is empty", name)
 		}
 	}
-	if ttl, err := flags.GetDuration("ttl"); err == nil && ttl < 0 {
-		return usagef("--ttl is negative")
-	}
-	// The library would take 0 for its default, a day.
-	if grace, err := flags.GetDuration("grace"); err == nil && grace <= 0 {
-		return usagef("--grace must be positive, and longer than any request takes")
+	// The library would take 0 for its default: a day, or never.
+	for _, name := range []string{"grace", "expires"} {
+		if flags.Changed(name) && flags.Lookup(name).Value.String() == "0" {
+			return usagef("--%s must be positive", name)
+		}
 	}
 	return nil
 }
@@ -149,11 +150,31 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 check found damage.`,
 	return root
 }
 
+// addBuiltins adds cobra's own commands, which by themselves answer an unknown
+// argument with help and success.
+func addBuiltins(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Args = func(_ *cobra.Command, args []string) error {
+				topic, rest, err := root.Find(args)
+				return cmp.Or(err, cobra.NoArgs(topic, rest))
+			}
+		case "completion":
+			cmd.RunE = needSubcommand
+		}
+	}
+}
+
+func needSubcommand(cmd *cobra.Command, _ []string) error {
+	return usagef("%s needs a subcommand", cmd.Name())
+}
+
 // parent returns a command that only holds others, and refuses an unknown one.
 func parent(use, short string, children ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
-		return usagef("%s needs a subcommand", cmd.Name())
-	}}
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: needSubcommand}
 	cmd.AddCommand(children...)
 	return cmd
 }

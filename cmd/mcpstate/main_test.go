@@ -94,6 +94,7 @@ func TestWrongUsageHasItsOwnExitCode(t *testing.T) {
 		{"mcp", "--http", "0.0.0.0:0"}, {"serve", "--http", "0.0.0.0:0"},
 		{"sessions", "--store", ""}, {"export", "--name", ""}, {"get", "--at", ""}, {"mcp", "--schema", ""}, {"mcp", "--http", ""},
 		{"mcp", "--http", "0", "--tokens", ""}, {"mcp", "--ttl", "-1h"}, {"mcp", "--keep", "-2"}, {"sweep", "--grace", "0"},
+		{"import", "-", "--kind", "csv"}, {"recall", "x", "--limit", "0"},
 	} {
 		s.fails(exitUsage, "--help", args...)
 	}
@@ -123,16 +124,18 @@ func TestNoStoreIsLeftAtAMistypedPath(t *testing.T) {
 }
 
 func TestEveryCommandHasAnExample(t *testing.T) {
-	var visit func(cmd *cobra.Command)
-	visit = func(cmd *cobra.Command) {
+	eachCommand(new(app).command(), func(cmd *cobra.Command) {
 		if !cmd.HasSubCommands() {
 			contains(t, cmd.Example, cmd.CommandPath())
 		}
-		for _, child := range cmd.Commands() {
-			visit(child)
-		}
+	})
+}
+
+func eachCommand(cmd *cobra.Command, visit func(*cobra.Command)) {
+	visit(cmd)
+	for _, child := range cmd.Commands() {
+		eachCommand(child, visit)
 	}
-	visit((&app{}).command())
 }
 
 func TestTheShellCompletesSessions(t *testing.T) {
@@ -144,5 +147,28 @@ func TestTheShellCompletesSessions(t *testing.T) {
 	run(t.Context(), []string{"__complete", "history", "--store", s.url, "sp"}, nil, &out, &strings.Builder{})
 	if got := strings.Fields(out.String()); !slices.Equal(got, []string{"sprint-1", "sprint-2", ":4"}) {
 		t.Fatalf("completed to %q", got)
+	}
+}
+
+func TestHelpOnAnUnknownCommandIsWrongUsage(t *testing.T) {
+	s := newShell(t)
+	for _, args := range [][]string{{"help", "bogus"}, {"help", "checkpoint", "bogus"}, {"completion", "bogus"}} {
+		s.fails(exitUsage, "bogus", args...)
+	}
+	contains(t, s.do("help"), "Repair:")
+	contains(t, s.do("help", "checkpoint", "create"), "beyond retention")
+	contains(t, s.do("completion", "bash"), "__complete")
+}
+
+func TestAMisplacedURLDoesNotShowItsPassword(t *testing.T) {
+	s := newShell(t)
+	s.set("s", `{}`)
+	for _, url := range []string{"postgres://app:hunter2@localhost/app", "redis://:hunter2@localhost", "postgres://localhost/app?password=hunter2&schema=s"} {
+		for _, command := range []string{"check", "sessions", "get", "import", "export", "help"} {
+			var out strings.Builder
+			if run(t.Context(), []string{"--store", s.url, command, url}, nil, &out, &out) == 0 || strings.Contains(out.String(), "hunter2") {
+				t.Errorf("%s printed %s", command, &out)
+			}
+		}
 	}
 }

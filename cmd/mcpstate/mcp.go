@@ -56,7 +56,7 @@ each token's owner has sessions of their own.`,
 	flags.StringVar(&f.trace, "trace", "writes", "the `CALLS` to record: all, writes or none")
 	flags.BoolVar(&f.tools.ReadOnly, "read-only", false, "leave out the tools that write")
 	flags.Float64Var(&f.tools.RateLimit.PerSecond, "rate", 0, "requests a second for each owner (default no limit)")
-	flags.DurationVar(&a.options.TTL, "ttl", 0, "end new sessions after this long without a write (default never)")
+	flags.Var((*durationFlag)(&a.options.TTL), "ttl", "end new sessions after this long without a write, such as 7d (default never)")
 	flags.IntVar(&a.options.Retention.Revisions, "keep", 0, "keep this many `REVISIONS` of a session, or -1 for all (default 1000, or 64 MiB)")
 	return cmd
 }

@@ -83,6 +83,12 @@ func (a *app) recallCommand() *cobra.Command {
 		Heading string       `json:"heading,omitempty"`
 		Time    time.Time    `json:"time"`
 	}
+	cmd.Args = cobra.MatchAll(cmd.Args, func(*cobra.Command, []string) error {
+		if *limit < 1 { // elsewhere 0 lists all, which a search cannot
+			return errors.New("--limit must be positive")
+		}
+		return nil
+	})
 	return a.operate(cmd, existing, func(ctx context.Context, t target) error {
 		opts := &mcpstate.RecallOptions{Limit: *limit, Scope: scope.Scope, Filter: memory.Filter{Tags: *tags}}
 		found, err := t.Recall(ctx, *session, strings.Join(t.args, " "), opts)

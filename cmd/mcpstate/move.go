@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -151,6 +152,9 @@ twice adds nothing.`,
 	flags.IntVar(&opts.SchemaVersion, "schema-version", 0, "the state's schema `VERSION`, whatever the file says")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		opts.Owner, opts.Name = selection()
+		if flags.Changed("kind") && !slices.Contains([]foreign.Kind{foreign.Export, foreign.State, foreign.MemoryServer}, opts.Kind) {
+			return usagef("--kind is %q, not one of export, state, memory-server", opts.Kind)
+		}
 		input, err := a.openFile(args[0])
 		if err != nil {
 			return err

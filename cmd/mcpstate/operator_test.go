@@ -81,6 +81,7 @@ func TestDestructiveCommandsAskFirst(t *testing.T) {
 	}
 	s.fails(exitFailed, `no session ""`, "delete", "", "--owner", "alice", "--yes")
 	s.fails(exitFailed, "nothing of owner", "delete-owner", "al", "--yes")
+	s.fails(exitUsage, "every name", "delete-owner", "alice", "--name", "other", "--yes")
 	s.do("delete-owner", "alice", "--yes")
 	if left := s.do("sessions", "--all"); left != "" {
 		t.Fatalf("left: %s", left)

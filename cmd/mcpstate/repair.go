@@ -183,6 +183,9 @@ func (a *app) deleteOwnerCommand() *cobra.Command {
 		Example: "  mcpstate delete-owner alice",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("name") {
+				return usagef("delete-owner covers every name, so --name would not narrow it; leave that out, or delete sessions one by one")
+			}
 			return a.withTarget(cmd.Context(), existing, args, func(ctx context.Context, t target) error {
 				if found, err := t.console.HasOwner(ctx, args[0]); err != nil || !found {
 					return cmp.Or(err, fmt.Errorf("the store has nothing of owner %q; see 'mcpstate sessions --all'", args[0]))
@@ -208,7 +211,8 @@ unless one is given. It removes nothing that a server could still read, and is s
 		Example: "  mcpstate sweep --grace 1h",
 		Args:    cobra.NoArgs,
 	}
-	cmd.Flags().DurationVar(&a.options.Retention.Grace, "grace", 24*time.Hour, "spare the marker of a session that ended this recently")
+	a.options.Retention.Grace = 24 * time.Hour
+	cmd.Flags().Var((*durationFlag)(&a.options.Retention.Grace), "grace", "spare the marker of a session that ended this recently; keep it far above a request's time")
 	type result struct {
 		Expired int `json:"expired"`
 		Removed int `json:"removed"`

@@ -61,13 +61,10 @@ func (a *app) mintCommand(file *string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "create",
 		Short:   "Mint a token and print it; only its hash is kept",
-		Example: "  mcpstate token create --tokens tokens.json --owner alice --expires 720h",
+		Example: "  mcpstate token create --tokens tokens.json --owner alice --expires 30d",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("expires") {
-				if lifetime <= 0 {
-					return usagef("--expires must be positive")
-				}
 				grant.Expires = time.Now().Add(lifetime).UTC().Truncate(time.Second)
 			}
 			grant.Write = !readOnly
@@ -82,7 +79,7 @@ func (a *app) mintCommand(file *string) *cobra.Command {
 	flags.StringVar(&grant.Owner, "owner", "", "confine the token to this `OWNER`")
 	flags.BoolVar(&grant.AllOwners, "all-owners", false, "let it reach the whole store, as an application's server needs")
 	flags.BoolVar(&readOnly, "read-only", false, "let it read but not write")
-	flags.DurationVar(&lifetime, "expires", 0, "let it expire after this long")
+	flags.Var((*durationFlag)(&lifetime), "expires", "let it expire after this long")
 	flags.StringVar(&grant.Note, "note", "", "a `TEXT` to know it by")
 	cmd.MarkFlagsOneRequired("owner", "all-owners")
 	cmd.MarkFlagsMutuallyExclusive("owner", "all-owners")
