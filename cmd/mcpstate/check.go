@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcpstate/mcpstate/internal/check"
+	"github.com/mcpstate/mcpstate/internal/keys"
 	"github.com/mcpstate/mcpstate/store"
 )
 
@@ -22,6 +23,9 @@ nothing, and is safe beside a running server. The exit code is 3 if it found a p
 		Args:    cobra.NoArgs,
 	}
 	selection := a.selectFlags(cmd, "check only this `OWNER`; --name narrows it too")
+	type result struct {
+		Summary check.Summary `json:"summary"`
+	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		var opts check.Options
 		opts.Owner, opts.Name = selection()
@@ -40,7 +44,7 @@ nothing, and is safe beside a running server. The exit code is 3 if it found a p
 			if err := requireMatch(opts.Owner, opts.Name, sum.Streams+sum.Problems+sum.Notes); err != nil {
 				return err
 			}
-			err = cmp.Or(printing, a.report(map[string]check.Summary{"summary": sum}, "Checked %s, with %s: %s, %s.",
+			err = cmp.Or(printing, a.report(result{sum}, "Checked %s, with %s: %s, %s.",
 				count(sum.Sessions, "session"), count(sum.Records, "record"), count(sum.Problems, "problem"), count(sum.Notes, "note")))
 			if err == nil && sum.Problems > 0 {
 				if !a.json {
@@ -68,6 +72,10 @@ func (a *app) printFinding(f check.Finding) error {
 }
 
 func (a *app) salvageCommand() *cobra.Command {
+	type result struct {
+		stateResult
+		SchemaVersion int `json:"schema_version"`
+	}
 	return &cobra.Command{
 		Use:     "salvage KEY",
 		Short:   "Print the newest intact state of a session that is too damaged to roll back",
@@ -79,7 +87,11 @@ func (a *app) salvageCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				fmt.Fprintf(a.stderr, "This is revision %d, at schema version %d.\n", r.Number, r.Schema)
+				if a.json {
+					key, _ := keys.Parse(args[0]) // it has been read
+					return a.printJSON(result{stateResult{revisionResult{key.Session, r.Number}, r.Data}, r.Schema})
+				}
+				fmt.Fprintf(a.stderr, "This is revision %d. To restore it, import it with --schema-version %d.\n", r.Number, r.Schema)
 				return a.printState(r.Data)
 			})
 		},
@@ -95,7 +107,11 @@ func (a *app) removeCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			return a.withStore(ctx, existing, func(st store.Store) (err error) {
-				if err := a.confirm(ctx, "Remove %s? This cannot be undone.", args[0]); err != nil {
+				what := args[0]
+				if key, ours := keys.Parse(what); ours && key.IsRoot() {
+					what = key.Describe() + ", with its history, checkpoints, turns and memories"
+				}
+				if err := a.confirm(ctx, "Remove %s? This cannot be undone.", what); err != nil {
 					return err
 				}
 				backend := st

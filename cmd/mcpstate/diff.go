@@ -19,13 +19,19 @@ func (a *app) diffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff [SESSION [FROM [TO]]]",
 		Short: "Show what changed between two points",
-		Long: `Show what changed between two points: by default, in the last revision. With --json the
-result is a JSON Patch (RFC 6902). It is coloured on a terminal, unless $NO_COLOR is set,
-and anywhere if $FORCE_COLOR is.
+		Long: `Show what changed between two points: by default, in the last revision. It is coloured on a
+terminal, unless $NO_COLOR is set, and anywhere if $FORCE_COLOR is. With --json, "operations"
+is a JSON Patch (RFC 6902).
 
 ` + pointHelp,
 		Example: "  mcpstate diff sprint\n  mcpstate diff sprint before-refactor\n  mcpstate diff sprint 3 7 --json",
 		Args:    cobra.MaximumNArgs(3),
+	}
+	type result struct {
+		Session    string            `json:"session_id"`
+		From       uint64            `json:"from"`
+		To         uint64            `json:"to"`
+		Operations []json.RawMessage `json:"operations"`
 	}
 	return a.operateOnSession(cmd, func(ctx context.Context, t target) error {
 		after, err := t.ReadAt(ctx, t.session(), parsePoint(t.arg(2)))
@@ -55,7 +61,11 @@ and anywhere if $FORCE_COLOR is.
 		if err != nil {
 			return err
 		}
-		return a.printJSON(json.RawMessage(patch))
+		r := result{Session: t.session(), From: before.Revision, To: after.Revision}
+		if err := json.Unmarshal(patch, &r.Operations); err != nil {
+			return err
+		}
+		return a.printJSON(r)
 	})
 }
 

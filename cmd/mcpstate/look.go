@@ -183,7 +183,7 @@ func (a *app) tracesCommand() *cobra.Command {
 		Tool      string          `json:"tool"`
 		Arguments json.RawMessage `json:"arguments,omitempty"`
 		Time      time.Time       `json:"time"`
-		Seconds   float64         `json:"seconds"`
+		Duration  float64         `json:"duration_ms"`
 		Error     string          `json:"error,omitempty"`
 		Before    uint64          `json:"revision_before"`
 		After     uint64          `json:"revision_after"`
@@ -191,7 +191,7 @@ func (a *app) tracesCommand() *cobra.Command {
 	return a.operate(cmd, existing, func(ctx context.Context, t target) error {
 		list := a.table("ID", "TIME", "TOOL", "TOOK", "REVISIONS", "OUTCOME", "ARGUMENTS")
 		return list.end(each(t.Traces(ctx, t.session(), 0), *limit, func(c mcpstate.Trace) error {
-			return list.row(entry{c.ID, c.Tool, c.Arguments, c.Time, c.Duration.Seconds(), c.Error, c.RevisionBefore, c.RevisionAfter},
+			return list.row(entry{c.ID, c.Tool, c.Arguments, c.Time, float64(c.Duration) / float64(time.Millisecond), c.Error, c.RevisionBefore, c.RevisionAfter},
 				c.ID, when(c.Time), c.Tool, c.Duration.Round(100*time.Microsecond), fmt.Sprint(c.RevisionBefore, " → ", c.RevisionAfter),
 				brief(cmp.Or(c.Error, "ok"), 40), brief(string(c.Arguments), 60))
 		}), "No traces; a server records them only if it is set to.")

@@ -51,6 +51,7 @@ type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	logger         *slog.Logger
+	printed        func(any) // if set, sees each value that --json prints
 
 	storeURL  string
 	name      string
@@ -64,12 +65,16 @@ type app struct {
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, logger: slog.New(slog.NewTextHandler(stderr, nil))}
+	return a.run(ctx, args)
+}
+
+func (a *app) run(ctx context.Context, args []string) int {
 	a.options.Logger = a.logger
 	root := a.command()
 	root.SetArgs(args)
-	root.SetIn(stdin)
-	root.SetOut(stdout)
-	root.SetErr(stderr)
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
 	addBuiltins(root)
 	started := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
@@ -87,14 +92,14 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	} else if !started {
 		code = exitUsage
 	}
-	fmt.Fprintln(stderr, "mcpstate:", printableLines(strings.ReplaceAll(hidePasswords(err.Error()), "\n\t", "\n  ")))
+	fmt.Fprintln(a.stderr, "mcpstate:", printableLines(strings.ReplaceAll(hidePasswords(err.Error()), "\n\t", "\n  ")))
 	if code == exitUsage {
-		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		fmt.Fprintf(a.stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 	}
 	return code
 }
 
-// checkFlags refuses impossible durations, and empty values where the default
+// checkFlags refuses impossible numbers, and empty values where the default
 // would be another store, other data or fewer checks: they come from a script's
 // unset variable.
 func checkFlags(cmd *cobra.Command) error {
@@ -105,10 +110,13 @@ func checkFlags(cmd *cobra.Command) error {
 		}
 	}
 	// The library would take 0 for its default: a day, or never.
-	for _, name := range []string{"grace", "expires"} {
+	for _, name := range []string{"grace", "expires-in"} {
 		if flags.Changed(name) && flags.Lookup(name).Value.String() == "0" {
 			return usagef("--%s must be positive", name)
 		}
+	}
+	if rate, err := flags.GetFloat64("rate"); err == nil && rate < 0 {
+		return usagef("--rate is negative; 0 is no limit")
 	}
 	return nil
 }
@@ -128,10 +136,11 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 check found damage.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v for good
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.storeURL, "store", "", "the store's `URL`")
 	flags.StringVar(&a.name, "name", "default", "the `NAME` of the state type, as in the program's Options.Name")
-	flags.BoolVar(&a.json, "json", false, "print JSON: one value, or one line for each entry of a list")
+	flags.BoolVar(&a.json, "json", false, "print JSON: one object, or one line for each entry of a list")
 	flags.BoolVarP(&a.yes, "yes", "y", false, "do not ask before changing or deleting anything")
 
 	group := func(title string, commands ...*cobra.Command) {

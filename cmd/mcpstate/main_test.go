@@ -93,8 +93,9 @@ func TestWrongUsageHasItsOwnExitCode(t *testing.T) {
 		{"token", "list"}, {"mcp", "--trace", "some"}, {"mcp", "--tokens", "file"}, {"mcp", "--embed-url", "x"}, {"mcp", "--http", "a:b:c"},
 		{"mcp", "--http", "0.0.0.0:0"}, {"serve", "--http", "0.0.0.0:0"},
 		{"sessions", "--store", ""}, {"export", "--name", ""}, {"get", "--at", ""}, {"mcp", "--schema", ""}, {"mcp", "--http", ""},
-		{"mcp", "--http", "0", "--tokens", ""}, {"mcp", "--ttl", "-1h"}, {"mcp", "--keep", "-2"}, {"sweep", "--grace", "0"},
-		{"import", "-", "--kind", "csv"}, {"recall", "x", "--limit", "0"},
+		{"mcp", "--http", "0", "--tokens", ""}, {"mcp", "--ttl", "-1h"}, {"mcp", "--keep-revisions", "-2"}, {"sweep", "--grace", "0"},
+		{"import", "-", "--kind", "csv"}, {"recall", "x", "--limit", "0"}, {"mcp", "--rate", "-1"}, {"serve", "--http", "0", "--rate", "-1"},
+		{"token", "create", "--tokens", filepath.Join(t.TempDir(), "tokens"), "--all-owners", "--expires-in", "0d"},
 	} {
 		s.fails(exitUsage, "--help", args...)
 	}

@@ -55,9 +55,9 @@ each token's owner has sessions of their own.`,
 	flags.StringVar(&f.schema, "schema", "", "check the state against the JSON Schema in this `FILE`")
 	flags.StringVar(&f.trace, "trace", "writes", "the `CALLS` to record: all, writes or none")
 	flags.BoolVar(&f.tools.ReadOnly, "read-only", false, "leave out the tools that write")
-	flags.Float64Var(&f.tools.RateLimit.PerSecond, "rate", 0, "requests a second for each owner (default no limit)")
+	flags.Float64Var(&f.tools.RateLimit.PerSecond, "rate", 0, "requests a second for each owner; 0, the default, is no limit")
 	flags.Var((*durationFlag)(&a.options.TTL), "ttl", "end new sessions after this long without a write, such as 7d (default never)")
-	flags.IntVar(&a.options.Retention.Revisions, "keep", 0, "keep this many `REVISIONS` of a session, or -1 for all (default 1000, or 64 MiB)")
+	flags.IntVar(&a.options.Retention.Revisions, "keep-revisions", 0, "keep this `NUMBER` of a session's revisions, or -1 for all (default 1000, or 64 MiB)")
 	return cmd
 }
 
@@ -69,7 +69,7 @@ func (a *app) runMCP(ctx context.Context, f *mcpFlags) (err error) {
 		return usagef("--tokens and --tls-cert need --http")
 	}
 	if a.options.Retention.Revisions < mcpstate.Unlimited {
-		return usagef("--keep is %d; give a number of revisions, or -1 for all", a.options.Retention.Revisions)
+		return usagef("--keep-revisions is %d; give a number of revisions, or -1 for all", a.options.Retention.Revisions)
 	}
 	opts := a.options
 	opts.Name, opts.SweepEvery = a.name, time.Hour

@@ -117,6 +117,9 @@ func (a *app) forgetCommand() *cobra.Command {
 	}
 	session, scope := memoryPlace(cmd, "whose it is: session (the default) or owner")
 	document := cmd.Flags().Bool("document", false, "ID is the name of an ingested file")
+	type result struct {
+		Forgotten bool `json:"forgotten"`
+	}
 	return a.operate(cmd, existing, func(ctx context.Context, t target) error {
 		if err := a.confirm(ctx, "Erase %q? This cannot be undone.", t.arg(0)); err != nil {
 			return err
@@ -128,7 +131,7 @@ func (a *app) forgetCommand() *cobra.Command {
 		if forgotten, err := forget(ctx, *session, t.arg(0), &mcpstate.MemoryOptions{Scope: scope.Scope}); err != nil || !forgotten {
 			return cmp.Or(err, fmt.Errorf("there is no %q; check --session and --scope", t.arg(0)))
 		}
-		return a.report(map[string]bool{"forgotten": true}, "Erased %q.", t.arg(0))
+		return a.report(result{true}, "Erased %q.", t.arg(0))
 	})
 }
 
@@ -142,11 +145,14 @@ func (a *app) embedCommand() *cobra.Command {
 	a.memoryFlags(cmd)
 	cobra.CheckErr(cmd.MarkFlagRequired("embed-url"))
 	session, scope := memoryPlace(cmd, "embed only that of the session, or of the owner")
+	type result struct {
+		Embedded int `json:"embedded"`
+	}
 	return a.operate(cmd, existing, func(ctx context.Context, t target) error {
 		show, done := a.progress()
 		show("Embedding…")
 		embedded, err := t.Embed(ctx, *session, &mcpstate.EmbedOptions{Scope: scope.Scope})
 		done()
-		return cmp.Or(a.report(map[string]int{"embedded": embedded}, "Embedded %s.", count(embedded, "text")), err)
+		return cmp.Or(a.report(result{embedded}, "Embedded %s.", count(embedded, "text")), err)
 	})
 }

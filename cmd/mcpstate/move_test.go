@@ -137,11 +137,12 @@ func TestCheckSaysWhatIsDamagedAndItsAdviceWorks(t *testing.T) {
 
 	s.damage(key, func(r *store.Record) { r.Meta[30]++ })
 	found, _ = s.exits(exitDamaged, "check", "--json")
-	contains(t, found, `"session":"s"`, "salvage revision 1")
+	contains(t, found, `"session_id":"s"`, "salvage revision 1", "at its schema version")
 	salvaged := s.do("check", "salvage", key)
-	s.fails(exitFailed, "--yes", "check", "remove", key)
+	s.prints(`{"session_id":"s","revision":1,"state":{"n":1},"schema_version":1}`, "check", "salvage", key, "--json")
+	s.fails(exitFailed, "with its history", "check", "remove", key)
 	s.do("check", "remove", key, "--yes")
-	s.set("s", salvaged)
+	s.typing(salvaged).do("import", "-", "--session", "s", "--schema-version", "1")
 	s.prints("1", "get", "s", "--path", "/n")
 	s.do("check")
 	s.fails(exitFailed, "", "check", "remove", key, "--yes") // it is intact

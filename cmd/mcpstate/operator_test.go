@@ -32,10 +32,10 @@ func TestABadWriteCanBeFoundAndUndoneOnEveryBackend(t *testing.T) {
 		s := shell{T: t, url: b.URL(t)}
 		s.set("s", `{"id":9007199254740993,"list":[1,2]}`)
 		s.do("checkpoint", "create", "s", "good")
-		s.set("s", `{"id":9007199254740993,"list":[1]}`, "--reason", "oops", "--expect", "1")
+		s.set("s", `{"id":9007199254740993,"list":[1]}`, "--reasoning", "oops", "--expected-revision", "1")
 		contains(t, s.do("history", "s"), "oops", "[checkpoint good]")
 		s.prints("revision 1 → 2\n@ /list/1\n- 2", "diff", "s")
-		s.prints(`[{"op":"add","path":"/list/1","value":2}]`, "diff", "s", "2", "good", "--json")
+		s.prints(`{"session_id":"s","from":2,"to":1,"operations":[{"op":"add","path":"/list/1","value":2}]}`, "diff", "s", "2", "good", "--json")
 
 		s.typing("y\n").prints(`{"session_id":"s","revision":3}`, "rollback", "s", "good", "--json")
 		s.prints(`{"session_id":"s","revision":3,"state":{"id":9007199254740993,"list":[1,2]}}`, "get", "s", "--json")
@@ -161,7 +161,7 @@ func TestWatchShowsAnotherProcessesChanges(t *testing.T) {
 	noError(t, cmd.Start())
 	_, err = bufio.NewReader(stderr).ReadString('\n')
 	noError(t, err)
-	s.set("s", `{"n":2}`, "--reason", "second")
+	s.set("s", `{"n":2}`, "--reasoning", "second")
 	s.set("s", `{"n":3}`)
 	noError(t, cmd.Wait())
 	contains(t, out.String(), "second\n@ /n\n- 1\n+ 2\nrevision 3", "- 2\n+ 3\n")

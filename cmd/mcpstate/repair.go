@@ -13,11 +13,11 @@ import (
 
 // writeFlags returns the options of a write, once the flags have been parsed.
 func writeFlags(cmd *cobra.Command, reasoning string) func() *mcpstate.WriteOptions {
-	reason := cmd.Flags().String("reason", "", "keep this `TEXT` in history with the revision")
-	expected := cmd.Flags().Uint64("expect", 0, "refuse unless this is the current `REVISION`")
+	reason := cmd.Flags().String("reasoning", "", "keep this `TEXT` in history with the revision")
+	expected := cmd.Flags().Uint64("expected-revision", 0, "refuse unless this is the current `REVISION`")
 	return func() *mcpstate.WriteOptions {
 		opts := &mcpstate.WriteOptions{Reasoning: cmp.Or(*reason, reasoning)}
-		if cmd.Flags().Changed("expect") {
+		if cmd.Flags().Changed("expected-revision") {
 			opts.ExpectedRevision = expected
 		}
 		return opts
@@ -31,8 +31,9 @@ func (a *app) setCommand() *cobra.Command {
 		Long: `Replace a session's state with the JSON in FILE, or on standard input if FILE is -.
 
 The old state stays in history. The new one keeps its schema version, and is not checked
-against the rules of the program that owns it.`,
-		Example: "  mcpstate get sprint > state.json && $EDITOR state.json\n  mcpstate set sprint state.json --reason 'fixed the due dates'",
+against the rules of the program that owns it. A new session has schema version 1; for another,
+use 'mcpstate import --schema-version'.`,
+		Example: "  mcpstate get sprint > state.json && $EDITOR state.json\n  mcpstate set sprint state.json --reasoning 'fixed the due dates'",
 		Args:    cobra.ExactArgs(2),
 	}
 	options := writeFlags(cmd, "set from the command line")

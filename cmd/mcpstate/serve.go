@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -41,7 +42,7 @@ Without --tokens it listens on loopback only, and any program on this machine ha
 				handler, err := httpstore.NewHandler(st, &httpstore.HandlerOptions{
 					TokensFile:         web.tokens,
 					LocalWithoutTokens: web.tokens == "",
-					RequestsPerSecond:  rate,
+					RequestsPerSecond:  cmp.Or(rate, -1),
 					Logger:             a.logger,
 				})
 				if err != nil {
@@ -53,7 +54,7 @@ Without --tokens it listens on loopback only, and any program on this machine ha
 		},
 	}
 	web.register(cmd, "127.0.0.1:7420")
-	cmd.Flags().Float64Var(&rate, "rate", 5000, "requests a second for each token; negative for no limit")
+	cmd.Flags().Float64Var(&rate, "rate", 5000, "requests a second for each token; 0 is no limit")
 	return cmd
 }
 

@@ -80,6 +80,9 @@ func isTerminal(w io.Writer) bool {
 }
 
 func (a *app) printJSON(value any) error {
+	if a.printed != nil {
+		a.printed(value)
+	}
 	var line bytes.Buffer
 	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)

@@ -11,8 +11,7 @@ import (
 )
 
 type tokenResult struct {
-	ID    string `json:"id"`
-	Token string `json:"token,omitempty"`
+	ID string `json:"id"`
 	token.Grant
 }
 
@@ -27,7 +26,7 @@ func (a *app) tokenCommand() *cobra.Command {
 			entries, err := token.List(file)
 			list := a.table("ID", "OWNER", "WRITE", "EXPIRES", "NOTE")
 			for _, e := range entries {
-				err = cmp.Or(err, list.row(tokenResult{ID: e.ID(), Grant: e.Grant}, e.ID(), cmp.Or(e.Owner, "(all)"), e.Write, when(e.Expires), e.Note))
+				err = cmp.Or(err, list.row(tokenResult{e.ID(), e.Grant}, e.ID(), cmp.Or(e.Owner, "(all)"), e.Write, when(e.Expires), e.Note))
 			}
 			return list.end(err, "No tokens.")
 		},
@@ -45,7 +44,7 @@ func (a *app) tokenCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.report(tokenResult{ID: e.ID(), Grant: e.Grant}, "Revoked token %s.", e.ID())
+			return a.report(tokenResult{e.ID(), e.Grant}, "Revoked token %s.", e.ID())
 		},
 	}
 	cmd := parent("token", "Mint, list and revoke the bearer tokens of serve and mcp", a.mintCommand(&file), list, revoke)
@@ -58,13 +57,17 @@ func (a *app) mintCommand(file *string) *cobra.Command {
 	var grant token.Grant
 	var readOnly bool
 	var lifetime time.Duration
+	type result struct {
+		tokenResult
+		Token string `json:"token"`
+	}
 	cmd := &cobra.Command{
 		Use:     "create",
 		Short:   "Mint a token and print it; only its hash is kept",
-		Example: "  mcpstate token create --tokens tokens.json --owner alice --expires 30d",
+		Example: "  mcpstate token create --tokens tokens.json --owner alice --expires-in 30d",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if cmd.Flags().Changed("expires") {
+			if cmd.Flags().Changed("expires-in") {
 				grant.Expires = time.Now().Add(lifetime).UTC().Truncate(time.Second)
 			}
 			grant.Write = !readOnly
@@ -72,14 +75,14 @@ func (a *app) mintCommand(file *string) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.report(tokenResult{e.ID(), secret, e.Grant}, "%s", secret)
+			return a.report(result{tokenResult{e.ID(), e.Grant}, secret}, "%s", secret)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&grant.Owner, "owner", "", "confine the token to this `OWNER`")
 	flags.BoolVar(&grant.AllOwners, "all-owners", false, "let it reach the whole store, as an application's server needs")
 	flags.BoolVar(&readOnly, "read-only", false, "let it read but not write")
-	flags.Var((*durationFlag)(&lifetime), "expires", "let it expire after this long")
+	flags.Var((*durationFlag)(&lifetime), "expires-in", "let it expire after this long")
 	flags.StringVar(&grant.Note, "note", "", "a `TEXT` to know it by")
 	cmd.MarkFlagsOneRequired("owner", "all-owners")
 	cmd.MarkFlagsMutuallyExclusive("owner", "all-owners")
@@ -87,6 +90,9 @@ func (a *app) mintCommand(file *string) *cobra.Command {
 }
 
 func (a *app) keygenCommand() *cobra.Command {
+	type result struct {
+		Key string `json:"key"`
+	}
 	return &cobra.Command{
 		Use:     "keygen",
 		Short:   "Print a new encryption key for a sealed: store",
@@ -94,7 +100,7 @@ func (a *app) keygenCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			key := sealstore.GenerateKey()
-			return a.report(map[string]string{"key": key}, "%s", key)
+			return a.report(result{key}, "%s", key)
 		},
 	}
 }

@@ -23,6 +23,9 @@ It listens on loopback only. The address that it prints holds a token, and lasts
 	}
 	a.memoryFlags(cmd)
 	address := cmd.Flags().String("http", "0", "listen on this loopback `ADDRESS` or port; 0 is any free one")
+	type result struct {
+		URL string `json:"url"`
+	}
 	return a.operate(cmd, existing, func(ctx context.Context, t target) error {
 		address, err := withHost(*address)
 		if err != nil {
@@ -39,7 +42,7 @@ It listens on loopback only. The address that it prints holds a token, and lasts
 		storeURL, _ := a.url() // it has been opened
 		page, launchPath := ui.New(t.console, ui.Options{Scope: a.scope(), Title: describeStore(storeURL), Logger: a.logger})
 		url := "http://" + listener.Addr().String() + launchPath
-		if err := a.report(map[string]string{"url": url}, "Open %s", url); err != nil {
+		if err := a.report(result{url}, "Open %s", url); err != nil {
 			return err
 		}
 		// Live updates never end by themselves.

@@ -46,9 +46,9 @@ type Finding struct {
 	Owner     string `json:"owner,omitzero"`
 	Anonymous bool   `json:"anonymous,omitzero"`
 	Name      string `json:"name,omitzero"`
-	Session   string `json:"session,omitzero"` // empty for a stream that an owner's sessions share
-	Stream    string `json:"stream,omitzero"`  // "state", "turns" and so on
-	What      string `json:"what"`
+	Session   string `json:"session_id,omitzero"` // empty for a stream that an owner's sessions share
+	Stream    string `json:"stream,omitzero"`     // "state", "turns" and so on
+	What      string `json:"message"`
 	Recovery  string `json:"recovery"`
 	// Intact is the newest undamaged revision of a damaged state, or 0.
 	Intact uint64 `json:"intact_revision,omitzero"`

@@ -75,7 +75,7 @@ func recoverState(ctx context.Context, st store.Store, s *scan) string {
 	case unlessUnreadable(err) != nil:
 		return fmt.Sprintf("check again for advice, since the store did not answer: %v", err)
 	case err != nil && intact > 0:
-		return fmt.Sprintf("the session cannot be read or written; salvage revision %d, which is intact, then remove the session and set its state again, or %s", intact, fromBackup)
+		return fmt.Sprintf("the session cannot be read or written; salvage revision %d, which is intact, then remove the session and import that state at its schema version, or %s", intact, fromBackup)
 	case err != nil:
 		return "the session cannot be read or written, and has no intact revision; " + fromBackup
 	case head.State.Current == nil || head.State.Last == intact:

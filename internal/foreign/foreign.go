@@ -57,17 +57,17 @@ type Options struct {
 type Result struct {
 	Kind Kind `json:"kind"`
 	// These count sessions, or the memories of a memory server.
-	Added     int `json:"added"`
+	Added     int `json:"written"`
 	Unchanged int `json:"unchanged"`
 	Failed    int `json:"failed"`
 	Missing   int `json:"missing,omitzero"` // the sessions that an export left out
 
 	// These describe an imported state.
-	Session       string `json:"session,omitzero"`
+	Session       string `json:"session_id,omitzero"`
 	Revision      uint64 `json:"revision,omitzero"`
 	SchemaVersion int    `json:"schema_version,omitzero"`
 
-	Notes []string `json:"notes,omitempty"` // decisions that the user should see
+	Notes []string `json:"warnings,omitempty"` // decisions that the user should see
 }
 
 // maxFileBytes bounds a state or a memory server's file, both of which their own
