@@ -204,3 +204,14 @@ func TestThePageIsServedOnLoopbackOnly(t *testing.T) {
 	noError(t, err)
 	contains(t, string(page), "<title>")
 }
+
+func TestASessionThatHasOnlyTracesCanBeDeleted(t *testing.T) {
+	s := newShell(t)
+	noError(t, application(s, nil).Trace(t.Context(), "s", mcpstate.Call{Tool: "look"}, func(context.Context) error { return nil }))
+	contains(t, s.do("traces", "s"), "look")
+	s.prints(`{"deleted":true}`, "delete", "s", "--yes", "--json")
+	if left := s.do("traces", "s"); left != "" {
+		t.Fatalf("left: %s", left)
+	}
+	s.fails(exitFailed, `no session "s"`, "delete", "s", "--yes")
+}

@@ -165,16 +165,26 @@ func (a *app) deleteCommand() *cobra.Command {
 		Example: "  mcpstate delete what-if --owner alice",
 		Args:    cobra.ExactArgs(1),
 	}
-	return a.operateOnSession(cmd, func(ctx context.Context, t target) error {
+	return a.operate(cmd, existing, func(ctx context.Context, t target) error {
+		if err := a.requireSession(ctx, t); err != nil && !t.hasTraces(ctx) {
+			return err
+		}
 		if err := a.confirm(ctx, "Delete session %q with its history, turns and memories? This cannot be undone.", t.session()); err != nil {
 			return err
 		}
-		deleted, err := t.Delete(ctx, t.session(), nil)
-		if err != nil {
+		if _, err := t.Delete(ctx, t.session(), nil); err != nil {
 			return err
 		}
-		return a.report(deletedResult{deleted}, "Deleted session %q.", t.session())
+		return a.report(deletedResult{true}, "Deleted session %q.", t.session())
 	})
+}
+
+// hasTraces finds a session that was never written, and so is not listed.
+func (t target) hasTraces(ctx context.Context) bool {
+	for _, err := range t.Traces(ctx, t.session(), 0) {
+		return err == nil
+	}
+	return false
 }
 
 func (a *app) deleteOwnerCommand() *cobra.Command {
