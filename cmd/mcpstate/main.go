@@ -17,6 +17,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"modernc.org/sqlite"
 
 	"github.com/mcpstate/mcpstate"
 	_ "github.com/mcpstate/mcpstate/store/all"
@@ -40,6 +41,9 @@ func usagef(format string, args ...any) error {
 }
 
 func main() {
+	// As durable as fsync, and faster. It is a switch for the whole process, so
+	// the library leaves it to programs. Where it is unavailable, fsync stays.
+	_, _ = sqlite.Fdatasync(true)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))

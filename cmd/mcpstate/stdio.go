@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"sync"
 	"time"
 
@@ -70,7 +71,7 @@ func (s *stdio) Write(p []byte) (int, error) {
 	n, err := s.out.Write(p)
 	s.writing.Unlock()
 
-	messages, _ := decodeMessages(p) // the SDK writes whole messages
+	messages, _ := decodeMessages(withoutResult(p)) // the SDK writes whole messages
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, message := range messages {
@@ -83,6 +84,17 @@ func (s *stdio) Write(p []byte) (int, error) {
 	default:
 	}
 	return n, err
+}
+
+// replyStart matches a reply as the SDK writes it, if its ID is a number.
+var replyStart = regexp.MustCompile(`^{"jsonrpc":"2\.0","id":\d+,"result":`)
+
+// withoutResult spares the decoder what may be a long result.
+func withoutResult(message []byte) []byte {
+	if start := replyStart.Find(message); start != nil {
+		return append(bytes.Clone(start), "{}}"...)
+	}
+	return message
 }
 
 // Close leaves the process's streams open.
