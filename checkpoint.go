@@ -58,7 +58,7 @@ func (m *Manager[T]) CreateCheckpoint(ctx context.Context, session, name string,
 		missing = s.ended()
 	}
 	outcome, err := s.checkpoints.Apply(ctx, s.key.Beside(meta.Generation, keys.Checkpoints), stream.Write[directory]{
-		Once: stream.NewOnce(o.IdempotencyKey, "create", name, o.At.String()),
+		Once: stream.NewOnce(o.IdempotencyKey, "create", name, o.At.fingerprint()),
 		Step: func(head *stream.Head[directory]) (stream.Change[directory], error) {
 			if missing != nil {
 				return stream.Change[directory]{}, missing

@@ -80,7 +80,7 @@ func (m *Manager[T]) Context(ctx context.Context, session string, opts *ContextO
 	}
 	var recent []Turn
 	spent := 0
-	for turn, err := range m.Turns(ctx, session, 0) {
+	for turn, err := range m.Turns(ctx, session, nil) {
 		if err != nil {
 			return Context[T]{}, err
 		}

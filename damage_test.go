@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mcpstate/mcpstate"
+	"github.com/mcpstate/mcpstate/internal/stream"
 	"github.com/mcpstate/mcpstate/store"
 )
 
@@ -42,7 +43,7 @@ func TestDamageIsReportedAndLeftInPlace(t *testing.T) {
 
 		w.bump(m, "good", 1)
 		listed := map[string]bool{}
-		for s, err := range m.Sessions(ctx, "") {
+		for s, err := range m.Sessions(ctx, nil) {
 			listed[s.ID] = err == nil
 		}
 		equal(w, listed, map[string]bool{"bad": false, "good": true})
@@ -72,7 +73,9 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	w := inMemory(t)
 	w.bump(w.open(options{}), "s", 1)
 	spoil(w, "s", func(r *store.Record) { r.Meta[0]++ })
-	refused(t, errOf(w.open(options{}).Write(t.Context(), "s", project{}, nil)), store.ErrNewerFormat, "upgrade")
+	refused(t, errOf(w.open(options{}).Write(t.Context(), "s", project{}, nil)), mcpstate.ErrDamaged)
+	spoil(w, "s", func(r *store.Record) { stream.SetVersion(r.Meta, 2) })
+	refused(t, errOf(w.open(options{}).Write(t.Context(), "s", project{}, nil)), mcpstate.ErrNewerFormat, "upgrade")
 }
 
 func TestAWatcherPassesOverADamagedRecord(t *testing.T) {

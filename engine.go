@@ -39,7 +39,9 @@ func configure[T any](opts *Options[T]) (*Manager[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Manager[T]{scope: scope{e, keys.Local}, values: values[T]{t.decode, t.encode}, opened: true}, nil
+	m := &Manager[T]{scope: scope{e, keys.Local}, values: values[T]{t.decode, t.encode}}
+	m.self = m
+	return m, nil
 }
 
 func (e *engine) start(st store.Store, ownsStore bool) {

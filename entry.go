@@ -23,7 +23,7 @@ func (e *engine) addEntry(ctx context.Context, key string, record stream.Record,
 }
 
 // entries yields a session's turns or traces, newest first.
-func entries[E any](ctx context.Context, sc scope, session, name string, before uint64, read func(stream.Record) (E, error)) iter.Seq2[E, error] {
+func entries[E any](ctx context.Context, sc scope, session, name string, opts *ListOptions, read func(stream.Record) (E, error)) iter.Seq2[E, error] {
 	return func(yield func(E, error) bool) {
 		var none E
 		var key string
@@ -37,7 +37,7 @@ func entries[E any](ctx context.Context, sc scope, session, name string, before 
 		if key == "" {
 			return
 		}
-		for record, err := range s.newestFirst(ctx, key, before, false) {
+		for record, err := range s.newestFirst(ctx, key, orZero(opts).Before, false) {
 			if err != nil {
 				yield(none, err)
 			} else if !yield(read(record)) {

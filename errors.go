@@ -12,30 +12,33 @@ import (
 )
 
 // Test for these errors with [errors.Is]. After any of them but
-// ErrOutcomeUnknown, a write has changed nothing.
+// ErrOutcomeUnknown, a write has changed nothing. The calls that work in steps
+// keep the steps done: RememberAll, Ingest, ForgetDocument, Embed, MigrateAll,
+// Sweep and DeleteOwner.
 var (
 	// ErrInvalid means a bad argument or option, or a [ValidationError].
 	ErrInvalid = store.ErrInvalid
 
-	// ErrTooLarge means that a state, a name or a text is over its limit.
+	// ErrTooLarge means that a state, a name, a text or a count is over its limit.
 	ErrTooLarge = errors.New("too large")
 
-	// ErrConflict means a [ConflictError].
+	// ErrConflict means a [ConflictError]. It is not [store.ErrConflict], after
+	// which the manager tries again.
 	ErrConflict = errors.New("revision conflict")
 
-	// ErrNotFound means that a handle, revision, checkpoint or trace does not
-	// exist, or no longer does.
+	// ErrNotFound means that a handle, revision, checkpoint, trace, memory or
+	// document does not exist, or no longer does.
 	ErrNotFound = store.ErrNotFound
 
-	// ErrExists means that the name for a new session or checkpoint is taken.
+	// ErrExists means that the name for a new session, checkpoint or tool is taken.
 	ErrExists = errors.New("already exists")
 
 	// ErrDenied means that a manager's owner, or the store's credentials, may
 	// not do this.
 	ErrDenied = store.ErrDenied
 
-	// ErrKeyReused means that an idempotency key came back with other arguments.
-	ErrKeyReused = stream.ErrKeyReused
+	// ErrIdempotencyKeyReused means that an idempotency key came back with other arguments.
+	ErrIdempotencyKeyReused = stream.ErrIdempotencyKeyReused
 
 	// ErrReentrant means that an Update's callback tried to write to its own
 	// session, or to one whose callback is waiting for it.
@@ -48,6 +51,9 @@ var (
 	// ErrNewerSchema means that the state was stored with more migrations than
 	// this manager has.
 	ErrNewerSchema = errors.New("the state was stored by a newer version of this program")
+
+	// ErrNewerFormat means that a later release of mcpstate stored the data.
+	ErrNewerFormat = store.ErrNewerFormat
 
 	// ErrOutcomeUnknown means that the store's reply was lost and could not be
 	// recovered: the write happened once, or not at all.

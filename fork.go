@@ -42,7 +42,7 @@ func (m *Manager[T]) Fork(ctx context.Context, session string, opts *ForkOptions
 	if f.missing == nil && !f.from.meta.Exists(source.now()) {
 		f.missing = describe(ErrNotFound, "session %q has never been written, so there is nothing to fork", session)
 	}
-	once := stream.NewOnce(o.IdempotencyKey, "fork", session, o.At.String())
+	once := stream.NewOnce(o.IdempotencyKey, "fork", session, o.At.fingerprint())
 	for {
 		outcome, err := target.write(ctx, once, false, func(d *journal.Draft) (uint64, error) { return f.step(ctx, d) })
 		if errors.Is(err, errOtherFork) {
@@ -107,7 +107,7 @@ func (f *fork) step(ctx context.Context, d *journal.Draft) (uint64, error) {
 		// Whoever holds the fork's handle should not learn the source's.
 		reasoning = fmt.Sprintf("forked from revision %d of another session", f.from.revision.Number)
 	}
-	err := d.Revise(ctx, f.data, f.target.versionAfter(f.from.revision), reasoning, traceID(ctx))
+	err := d.Revise(ctx, f.data, f.target.versionAfter(f.from.revision), reasoning, f.target.traceID(ctx))
 	return d.Last, err
 }
 

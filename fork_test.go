@@ -33,13 +33,13 @@ func TestAForkCarriesThePastOfItsPoint(t *testing.T) {
 			now := w.clock()
 			equal(w, f, mcpstate.Session{ID: f.ID, Revision: uint64(min(c.n, 1)), Created: now, Updated: now, Expires: now.Add(time.Hour), Metadata: metadata})
 			w.want(w.open(options{}), f.ID, f.Revision, c.n)
-			equal(w, inputs(collect(w, m.Turns(ctx, f.ID, 0))), c.turns)
+			equal(w, inputs(collect(w, m.Turns(ctx, f.ID, nil))), c.turns)
 			equal(w, must(m.Checkpoints(ctx, f.ID))(w), nil)
 			equal(w, must(m.AddTurn(ctx, f.ID, mcpstate.Turn{Input: "own"}, nil))(w).Number, uint64(len(c.turns)+1))
 			w.bump(m, f.ID, 1)
 		}
 		w.want(m, "s", 2, 2)
-		equal(w, len(collect(w, m.Turns(ctx, "s", 0))), 2)
+		equal(w, len(collect(w, m.Turns(ctx, "s", nil))), 2)
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"iter"
 	"time"
@@ -19,7 +18,7 @@ type Revision struct {
 	Number        uint64
 	Time          time.Time
 	Reasoning     string
-	Trace         string // the ID of the traced call that made it, if any
+	TraceID       string // of the call that made it, if that was traced
 	SchemaVersion int    // at which it is stored
 }
 
@@ -61,6 +60,9 @@ func (p Point) String() string {
 	return "the current revision"
 }
 
+// fingerprint is hashed with idempotency keys, and so is part of the stored format.
+func (p Point) fingerprint() string { return fmt.Sprintf("%d %d %s", p.kind, p.revision, p.name) }
+
 func (e *engine) checkPoint(p Point) error {
 	if p.kind == beforeTrace {
 		return checkText("the trace's ID", p.name, maxTraceIDBytes)
@@ -85,9 +87,14 @@ func (m *Manager[T]) ReadAt(ctx context.Context, session string, at Point) (Snap
 	return snap, err
 }
 
-// History yields a session's kept revisions, newest first. If before is not 0,
-// it starts below that revision.
-func (m *Manager[T]) History(ctx context.Context, session string, before uint64) iter.Seq2[Revision, error] {
+// ListOptions say which revisions, turns or traces to list. Nil means the zero value.
+type ListOptions struct {
+	Before uint64 // if not 0, start below the one with this Number
+}
+
+// History yields a session's kept revisions, newest first.
+func (m *Manager[T]) History(ctx context.Context, session string, opts *ListOptions) iter.Seq2[Revision, error] {
+	before := orZero(opts).Before
 	return func(yield func(Revision, error) bool) {
 		s, err := m.scope.session(session)
 		if err != nil {
@@ -153,7 +160,7 @@ func (m *Manager[T]) Rollback(ctx context.Context, session string, to Point, opt
 	// The error waits for the write: a repeat succeeds even if its target is gone.
 	found, data, missing := s.findRestorable(ctx, to)
 	return m.revise(ctx, s, nil, revision{
-		request: request{"rollback", to.String()},
+		request: request{"rollback", to.fingerprint()},
 		opts:    &o,
 		source:  found.revision,
 		next: func(d *journal.Draft, current *journal.Revision) ([]byte, error) {
@@ -188,19 +195,13 @@ func (s session) findRestorable(ctx context.Context, at Point) (found finding, d
 	return found, data, err
 }
 
-// view calls read with the session's head, and again with a later one if read
-// finds that a record has since been pruned.
+// view is [stream.View] of the session, which adopts a person's edit first.
 func (s session) view(ctx context.Context, read func(head *journal.Head, rejected error) error) error {
-	for tried := ""; ; {
-		head, rejected, err := s.load(ctx)
-		if err != nil {
-			return err
-		}
-		if err := read(head, rejected); !errors.Is(err, stream.ErrGone) || head.ID == tried {
-			return err
-		}
-		tried = head.ID
-	}
+	var rejected error
+	return stream.View(func() (head *journal.Head, err error) {
+		head, rejected, err = s.load(ctx)
+		return head, err
+	}, func(head *journal.Head) error { return read(head, rejected) })
 }
 
 func (s session) findIn(ctx context.Context, state journal.State, at Point) (*journal.Revision, error) {

@@ -28,10 +28,10 @@ func TestEveryKeptRevisionCanBeReadAmongOtherRecords(t *testing.T) {
 			}
 		}
 		m := w.open(o)
-		equal(w, collect(w, m.History(ctx, "s", 0)), want[:8])
+		equal(w, collect(w, m.History(ctx, "s", nil)), want[:8])
 		for n := uint64(5); n <= 12; n++ {
 			equal(w, must(m.ReadAt(ctx, "s", mcpstate.AtRevision(n)))(w).State.N, int(n))
-			equal(w, len(collect(w, m.History(ctx, "s", n))), int(n-5))
+			equal(w, len(collect(w, m.History(ctx, "s", &mcpstate.ListOptions{Before: n}))), int(n-5))
 		}
 		equal(w, must(m.ReadAt(ctx, "s", mcpstate.AtRevision(0)))(w).State, project{})
 		refused(w, errOf(m.ReadAt(ctx, "s", mcpstate.AtRevision(4))), mcpstate.ErrNotFound, "oldest revision kept is 5")
@@ -170,7 +170,7 @@ func TestTheNameInAPointAndACursorAreBounded(t *testing.T) {
 	w := inMemory(t)
 	m, ctx, long := w.open(options{}), t.Context(), strings.Repeat("x", 1<<20)
 	w.bump(m, "s", 1)
-	errs := []error{firstError(m.Sessions(ctx, long))}
+	errs := []error{firstError(m.Sessions(ctx, &mcpstate.SessionsOptions{After: long}))}
 	for _, at := range []mcpstate.Point{mcpstate.AtCheckpoint(long), mcpstate.BeforeTrace(long)} {
 		errs = append(errs,
 			errOf(m.ReadAt(ctx, "s", at)),

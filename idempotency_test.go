@@ -36,13 +36,13 @@ func TestAKeyWithOtherArgumentsIsRefused(t *testing.T) {
 	w := inMemory(t)
 	m, ctx := w.open(options{}), t.Context()
 	must(m.Write(ctx, "s", project{N: 1}, keyed("write")))(t)
-	must(m.Update(ctx, "s", increment, &mcpstate.WriteOptions{IdempotencyKey: "update", Arguments: "+1"}))(t)
+	must(m.Update(ctx, "s", increment, &mcpstate.WriteOptions{IdempotencyKey: "update", Fingerprint: "+1"}))(t)
 	for _, err := range []error{
 		errOf(m.Write(ctx, "s", project{N: 2}, keyed("write"))),
 		errOf(m.Delete(ctx, "s", keyed("write"))),
-		errOf(m.Update(ctx, "s", increment, &mcpstate.WriteOptions{IdempotencyKey: "update", Arguments: "+2"})),
+		errOf(m.Update(ctx, "s", increment, &mcpstate.WriteOptions{IdempotencyKey: "update", Fingerprint: "+2"})),
 	} {
-		refused(t, err, mcpstate.ErrKeyReused)
+		refused(t, err, mcpstate.ErrIdempotencyKeyReused)
 	}
 	w.want(m, "s", 2, 2)
 }

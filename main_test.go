@@ -115,7 +115,7 @@ func (w *world) keys() []string {
 
 func (w *world) history(m *manager, session string) (numbers []uint64) {
 	w.Helper()
-	for _, r := range collect(w, m.History(w.Context(), session, 0)) {
+	for _, r := range collect(w, m.History(w.Context(), session, nil)) {
 		numbers = append(numbers, r.Number)
 	}
 	return numbers
@@ -123,7 +123,7 @@ func (w *world) history(m *manager, session string) (numbers []uint64) {
 
 func (w *world) sessions(m *manager) (ids []string) {
 	w.Helper()
-	for _, s := range collect(w, m.Sessions(w.Context(), "")) {
+	for _, s := range collect(w, m.Sessions(w.Context(), nil)) {
 		ids = append(ids, s.ID)
 	}
 	return ids

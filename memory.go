@@ -21,7 +21,7 @@ const (
 
 // MemoryOptions qualify a call on memories. Nil means the zero value.
 type MemoryOptions struct {
-	// Scope is [memory.Session] by default. With [memory.Owner] the session is
+	// Scope is [memory.ScopeSession] by default. With [memory.ScopeOwner] the session is
 	// ignored and need not exist. A manager that is not confined to an owner has
 	// that scope to itself, and an anonymous one is [ErrDenied] it.
 	Scope memory.Scope
@@ -129,15 +129,15 @@ func (m *Manager[T]) Forget(ctx context.Context, session, id string, opts *Memor
 // memories returns the place of a scope's memories. Only to write does it bring
 // a session into being.
 func (sc scope) memories(ctx context.Context, session string, which memory.Scope, write bool) (bank.Place, error) {
-	place := bank.Place{Scope: cmp.Or(which, memory.Session)}
+	place := bank.Place{Scope: cmp.Or(which, memory.ScopeSession)}
 	switch place.Scope {
-	case memory.Owner:
+	case memory.ScopeOwner:
 		if sc.space == keys.Anonymous {
 			return place, describe(ErrDenied, "a caller who is not authenticated has no memories across sessions; use the session scope")
 		}
 		place.Key = keys.Key{Space: sc.space, Name: sc.name}.Shared(keys.Memories)
 		return place, sc.checkOpen()
-	case memory.Session:
+	case memory.ScopeSession:
 		s, err := sc.session(session)
 		if err != nil {
 			return place, err
@@ -150,7 +150,7 @@ func (sc scope) memories(ctx context.Context, session string, which memory.Scope
 		place.Key = s.key.Beside(meta.Generation, keys.Memories)
 		return place, err
 	}
-	return place, invalid("the scope %q is not one of %s, %s", which, memory.Session, memory.Owner)
+	return place, invalid("the scope %q is not one of %s, %s", which, memory.ScopeSession, memory.ScopeOwner)
 }
 
 // checkMemory returns what is to be stored of a memory.

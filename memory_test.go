@@ -16,7 +16,7 @@ import (
 	"github.com/mcpstate/mcpstate/store"
 )
 
-var memoryOfOwner = &mcpstate.MemoryOptions{Scope: memory.Owner}
+var memoryOfOwner = &mcpstate.MemoryOptions{Scope: memory.ScopeOwner}
 
 // memoryAdd remembers texts in session "s", and returns the last one's ID.
 func memoryAdd(w *world, m *manager, opts *mcpstate.MemoryOptions, texts ...string) (id string) {
@@ -97,7 +97,7 @@ func TestMemoryComesBackAsItWentIn(t *testing.T) {
 			Time: time.Date(1200, 3, 4, 5, 6, 7, 8, time.UTC),
 		}
 		equal(w, must(m.Remember(ctx, "s", want, nil))(w), mcpstate.Remembered{ID: want.ID})
-		want.Tags, want.Kind, want.Scope, want.Number = []string{"a", "z"}, memory.KindMemory, memory.Session, 1
+		want.Tags, want.Kind, want.Scope, want.Number = []string{"a", "z"}, memory.KindMemory, memory.ScopeSession, 1
 		for _, reader := range []*manager{m, w.open(options{})} {
 			must(reader.Memory(ctx, "s", want.ID, nil))(w).Tags[0] = "changed by the caller"
 			equal(w, must(reader.Memory(ctx, "s", want.ID, nil))(w), want)
@@ -215,7 +215,7 @@ func TestMemoriesStayWithinTheirScope(t *testing.T) {
 		equal(w, memoryFind(w, alice, "another", "tea"), []string{"tea for alice"})
 		equal(w, memoryFind(w, bob, "s", "tea"), nil)
 		equal(w, memoryFind(w, m, "s", "tea"), []string{"tea for the local user"})
-		for scope, want := range map[memory.Scope]string{memory.Owner: "tea for alice", memory.Session: "tea in one session"} {
+		for scope, want := range map[memory.Scope]string{memory.ScopeOwner: "tea for alice", memory.ScopeSession: "tea in one session"} {
 			found := must(alice.Recall(ctx, "s", "tea", &mcpstate.RecallOptions{Scope: scope}))(w).Results
 			equal(w, memoryTexts(found), []string{want})
 			equal(w, found[0].Scope, scope)
@@ -226,7 +226,7 @@ func TestMemoriesStayWithinTheirScope(t *testing.T) {
 		must(guest.Remember(ctx, handle, memory.Memory{Text: "tea for a guest"}, nil))(w)
 		equal(w, memoryFind(w, guest, handle, "tea"), []string{"tea for a guest"})
 		refused(w, errOf(guest.Remember(ctx, handle, memory.Memory{Text: "x"}, memoryOfOwner)), mcpstate.ErrDenied)
-		refused(w, errOf(guest.Recall(ctx, handle, "x", &mcpstate.RecallOptions{Scope: memory.Owner})), mcpstate.ErrDenied)
+		refused(w, errOf(guest.Recall(ctx, handle, "x", &mcpstate.RecallOptions{Scope: memory.ScopeOwner})), mcpstate.ErrDenied)
 	})
 }
 
@@ -266,7 +266,7 @@ func TestMemoriesAreAddedInBulkAndListedByPage(t *testing.T) {
 		for i, r := range must(other.RememberAll(ctx, "s", all, once))(w) {
 			equal(w, r, mcpstate.Remembered{ID: results[i].ID, Unchanged: true})
 		}
-		refused(w, errOf(other.RememberAll(ctx, "s", all[1:], once)), mcpstate.ErrKeyReused)
+		refused(w, errOf(other.RememberAll(ctx, "s", all[1:], once)), mcpstate.ErrIdempotencyKeyReused)
 		listed := collect(w, other.Memories(ctx, "s", nil))
 		equal(w, len(listed), 1049) // the repeat did not bring the forgotten one back
 		equal(w, memoryList(w, other, &mcpstate.MemoriesOptions{Before: listed[1046].Number}), []string{"fact 1", "fact 0"})

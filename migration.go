@@ -36,7 +36,7 @@ type MigrationFailure struct {
 }
 
 // MigrationStatus counts the sessions at each schema version, without reading
-// their states. It covers what [Manager.MigrateAll] does.
+// their states. It covers what [Manager.MigrateAll] does, and leaves Migrated 0.
 func (m *Manager[T]) MigrationStatus(ctx context.Context) (MigrationReport, error) {
 	return m.scope.survey(ctx, func(session) (bool, error) { return false, nil })
 }

@@ -106,7 +106,7 @@ func TestAToolWithoutMigrationsKeepsEachSchemaVersion(t *testing.T) {
 	equal(t, string(must(tool.Rollback(ctx, "s", mcpstate.AtRevision(1), nil))(t).State), `{"name":"x"}`)
 	equal(t, must(v2.Read(ctx, "s"))(t).State, titled{"x"})
 	var stored []int
-	for _, r := range collect(t, tool.History(ctx, "s", 0)) {
+	for _, r := range collect(t, tool.History(ctx, "s", nil)) {
 		stored = append(stored, r.SchemaVersion)
 	}
 	equal(t, stored, []int{1, 2, 2, 1})

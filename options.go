@@ -43,7 +43,8 @@ type Options[T any] struct {
 	// is not adopted, and revision 0 cannot be restored.
 	AnyVersion bool
 
-	// TTL, if set, ends new sessions after that long without a write.
+	// TTL, if set, is the default for [SessionOptions.TTL], and that of the
+	// sessions that a write brings into being.
 	TTL time.Duration
 	// SweepEvery, if set, runs [Manager.Sweep] in the background.
 	SweepEvery time.Duration
@@ -84,7 +85,7 @@ type Limits struct {
 	StateBytes int // of a state as compact JSON; 64 MiB
 	Depth      int // of nesting in a state; 200
 	EntryBytes int // of a turn, a trace or a memory; 1 MiB
-	NameBytes  int // of the name of an owner, session or checkpoint; 256
+	NameBytes  int // of an owner, a session's or checkpoint's name, a tag, a memory's ID; 256
 	CacheBytes int // of the JSON of the states kept in memory; 128 MiB
 	// AnonymousTTL caps, and is the default for, the TTL of the sessions of
 	// [Manager.Anonymous]. It is 24 hours.

@@ -57,7 +57,7 @@ func TestAnonymousCallersGetOnlyHandles(t *testing.T) {
 		anonymous := m.Anonymous()
 		refused(w, errOf(anonymous.Read(ctx, "default")), mcpstate.ErrDenied)
 		refused(w, errOf(anonymous.CreateSession(ctx, &mcpstate.SessionOptions[project]{Name: "mine"})), mcpstate.ErrDenied)
-		refused(w, firstError(anonymous.Sessions(ctx, "")), mcpstate.ErrDenied)
+		refused(w, firstError(anonymous.Sessions(ctx, nil)), mcpstate.ErrDenied)
 
 		s := must(anonymous.CreateSession(ctx, &mcpstate.SessionOptions[project]{TTL: 1000 * time.Hour}))(w)
 		equal(w, s.Expires, w.clock().Add(24*time.Hour))

@@ -23,8 +23,8 @@ const (
 type RecallOptions struct {
 	// Limit is the most results to return: 10 by default, and at most 1,000.
 	Limit int
-	// Scope, if set, leaves the other out. Turns are of [memory.Session]. With
-	// [memory.Owner] the session is ignored.
+	// Scope, if set, leaves the other out. Turns are of [memory.ScopeSession]. With
+	// [memory.ScopeOwner] the session is ignored.
 	Scope  memory.Scope
 	Filter memory.Filter
 }
@@ -117,11 +117,11 @@ func (m *Manager[T]) Embed(ctx context.Context, session string, opts *EmbedOptio
 func (sc scope) searchable(ctx context.Context, session string, only memory.Scope) ([]bank.Place, error) {
 	first, err := sc.memories(ctx, session, only, false)
 	places := []bank.Place{first}
-	if err != nil || only == memory.Owner {
+	if err != nil || only == memory.ScopeOwner {
 		return places, err
 	}
 	if only == "" && sc.space != keys.Anonymous {
-		shared, err := sc.memories(ctx, session, memory.Owner, false)
+		shared, err := sc.memories(ctx, session, memory.ScopeOwner, false)
 		if err != nil {
 			return nil, err
 		}
@@ -135,7 +135,7 @@ func (sc scope) searchable(ctx context.Context, session string, only memory.Scop
 
 // turnsAt returns the place of the turns among the streams with a prefix.
 func turnsAt(prefix string) bank.Place {
-	return bank.Place{Scope: memory.Session, Key: prefix + keys.Turns, Vectors: prefix + keys.TurnVectors, ReadTurn: recallTurn}
+	return bank.Place{Scope: memory.ScopeSession, Key: prefix + keys.Turns, Vectors: prefix + keys.TurnVectors, ReadTurn: recallTurn}
 }
 
 func recallTurn(r stream.Record) (memory.Memory, error) {

@@ -36,8 +36,8 @@ type SessionOptions[T any] struct {
 	Name string
 	// State, if set, becomes the first revision.
 	State *T
-	// TTL ends the session after that long without a write, a turn or a
-	// checkpoint. Reading does not count. The default is [Options.TTL].
+	// TTL ends the session after that long without a write, a turn, a memory
+	// or a checkpoint. Reading does not count. The default is [Options.TTL].
 	TTL time.Duration
 	// Metadata is yours to use. At most 4 KiB as JSON.
 	Metadata map[string]string
@@ -82,7 +82,7 @@ func (m *Manager[T]) CreateSession(ctx context.Context, opts *SessionOptions[T])
 		if data == nil {
 			return 0, nil
 		}
-		err := d.Revise(ctx, data, s.plan.Version(), "created", traceID(ctx))
+		err := d.Revise(ctx, data, s.plan.Version(), "created", s.traceID(ctx))
 		return d.Last, err
 	})
 	return s.created(ctx, outcome, err)
@@ -103,13 +103,19 @@ func encodeMetadata(metadata map[string]string) ([]byte, error) {
 	return encoded, checkSize("the metadata", len(encoded), maxMetadataBytes)
 }
 
-// Sessions yields the manager's sessions in a fixed order, starting after the
-// one with the given ID, or from the first if that is empty. For a damaged
-// session it yields the ID and an error, and can go on.
-func (m *Manager[T]) Sessions(ctx context.Context, after string) iter.Seq2[Session, error] {
-	sc := m.scope
+// SessionsOptions say what [Manager.Sessions] lists. Nil means the zero value.
+type SessionsOptions struct {
+	Prefix string // of the IDs
+	After  string // if set, start after the session with this ID
+}
+
+// Sessions yields the manager's sessions in a fixed order. For a damaged session
+// it yields the ID and an error, and can go on.
+func (m *Manager[T]) Sessions(ctx context.Context, opts *SessionsOptions) iter.Seq2[Session, error] {
+	sc, o := m.scope, orZero(opts)
 	return func(yield func(Session, error) bool) {
-		err := cmp.Or(sc.checkOpen(), checkText("the ID to list after", after, max(sc.limits.NameBytes, handleBytes)))
+		longest := max(sc.limits.NameBytes, handleBytes)
+		err := cmp.Or(sc.checkOpen(), checkText("the prefix", o.Prefix, longest), checkText("the ID to list after", o.After, longest))
 		if sc.space == keys.Anonymous {
 			err = describe(ErrDenied, "a caller who is not authenticated cannot list sessions; keep the handle of the session that you created")
 		}
@@ -117,18 +123,8 @@ func (m *Manager[T]) Sessions(ctx context.Context, after string) iter.Seq2[Sessi
 			yield(Session{}, err)
 			return
 		}
-		all := keys.Key{Space: sc.space, Name: sc.name}
-		for key, err := range stream.Keys(ctx, sc.store, all.Root(), all.Root()+store.Segment(after), 100) {
-			if err != nil {
-				yield(Session{}, err)
-				return
-			}
-			k, ours := keys.Parse(key)
-			if !ours {
-				continue
-			}
-			meta, _, err := sc.journal.Peek(ctx, key)
-			if now := sc.now(); (err != nil || meta.Exists(now)) && !yield(describeSession(k.Session, meta, now), err) {
+		for s, err := range sc.journal.List(ctx, keys.Key{Space: sc.space, Name: sc.name}, o.Prefix, o.After, sc.now) {
+			if !yield(describeSession(s.ID, s.Meta, s.Time), err) {
 				return
 			}
 		}

@@ -18,7 +18,7 @@ type sessionOptions = mcpstate.SessionOptions[project]
 // furnish gives a session one revision, checkpoint, turn and trace.
 func furnish(w *world, m *manager, session string) {
 	w.Helper()
-	check(w, m.Trace(w.Context(), session, mcpstate.Call{Tool: "bump"}, func(ctx context.Context) error {
+	check(w, m.TraceCall(w.Context(), session, mcpstate.Call{Tool: "bump"}, func(ctx context.Context) error {
 		return errOf(m.Update(ctx, session, increment, nil))
 	}))
 	must(m.CreateCheckpoint(w.Context(), session, "c", nil))(w)
@@ -28,8 +28,8 @@ func furnish(w *world, m *manager, session string) {
 func wantBare(w *world, m *manager, session string) {
 	w.Helper()
 	equal(w, must(m.Checkpoints(w.Context(), session))(w), nil)
-	equal(w, collect(w, m.Turns(w.Context(), session, 0)), nil)
-	equal(w, collect(w, m.Traces(w.Context(), session, 0)), nil)
+	equal(w, collect(w, m.Turns(w.Context(), session, nil)), nil)
+	equal(w, collect(w, m.Traces(w.Context(), session, nil)), nil)
 }
 
 func TestHandlesAreMintedNeverChosen(t *testing.T) {
@@ -42,13 +42,13 @@ func TestHandlesAreMintedNeverChosen(t *testing.T) {
 		}
 		w.want(m, first.ID, 1, 5)
 		must(m.Delete(ctx, second.ID, nil))(w)
-		equal(w, collect(w, m.Sessions(ctx, "")), []mcpstate.Session{{ID: first.ID, Revision: 1, Created: w.clock(), Updated: w.clock(), Metadata: o.Metadata}})
+		equal(w, collect(w, m.Sessions(ctx, nil)), []mcpstate.Session{{ID: first.ID, Revision: 1, Created: w.clock(), Updated: w.clock(), Metadata: o.Metadata}})
 
 		for _, handle := range []string{second.ID, "mcps_guessed"} {
 			refused(w, errOf(m.Read(ctx, handle)), mcpstate.ErrNotFound, "create a new session")
 			refused(w, errOf(m.Write(ctx, handle, project{}, nil)), mcpstate.ErrNotFound)
 			refused(w, errOf(m.AddTurn(ctx, handle, mcpstate.Turn{Input: "x"}, nil)), mcpstate.ErrNotFound)
-			refused(w, firstError(m.History(ctx, handle, 0)), mcpstate.ErrNotFound)
+			refused(w, firstError(m.History(ctx, handle, nil)), mcpstate.ErrNotFound)
 			refused(w, errOf(m.CreateSession(ctx, &sessionOptions{Name: handle})), mcpstate.ErrInvalid, "reserved")
 		}
 	})
@@ -79,9 +79,12 @@ func TestSessionsCanBeListedFromAnyOfThem(t *testing.T) {
 			w.bump(m, want[i], 1)
 		}
 		equal(w, w.sessions(m), want)
-		rest := collect(w, m.Sessions(w.Context(), want[len(want)-2]))
+		rest := collect(w, m.Sessions(w.Context(), &mcpstate.SessionsOptions{After: want[len(want)-2]}))
 		equal(w, len(rest), 1)
 		equal(w, rest[0].ID, want[len(want)-1])
+		w.bump(m, "s", 1)
+		w.bump(m, "t", 1)
+		equal(w, len(collect(w, m.Sessions(w.Context(), &mcpstate.SessionsOptions{Prefix: "s/", After: want[0]}))), len(want)-1)
 	})
 }
 
@@ -117,7 +120,7 @@ func TestOnlyWorkKeepsASessionFromExpiring(t *testing.T) {
 		"checkpoint": {func(ctx context.Context, m *manager) error { return errOf(m.CreateCheckpoint(ctx, "s", "d", nil)) }, true},
 		"read":       {func(ctx context.Context, m *manager) error { return errOf(m.Read(ctx, "s")) }, false},
 		"trace": {func(ctx context.Context, m *manager) error {
-			return m.Trace(ctx, "s", mcpstate.Call{}, func(context.Context) error { return nil })
+			return m.TraceCall(ctx, "s", mcpstate.Call{}, func(context.Context) error { return nil })
 		}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -183,7 +186,7 @@ func TestSweepsAreSafeBesideWritersAndEachOther(t *testing.T) {
 		must(m.Sweep(w.Context()))(w)
 		for i := range sessions {
 			equal(w, must(m.Read(w.Context(), fmt.Sprint(i)))(w).State.N, 1)
-			equal(w, inputs(collect(w, m.Turns(w.Context(), fmt.Sprint(i), 0))), []string{"new"})
+			equal(w, inputs(collect(w, m.Turns(w.Context(), fmt.Sprint(i), nil))), []string{"new"})
 		}
 		equal(w, len(w.keys()), 2*sessions)
 	})
@@ -240,7 +243,7 @@ func TestACrashLeavesASessionWholeOrGone(t *testing.T) {
 				streams := 0
 				for _, session := range w.sessions(m) {
 					w.want(m, session, 1, 1)
-					equal(t, inputs(collect(t, m.Turns(t.Context(), session, 0))), []string{"hello"})
+					equal(t, inputs(collect(t, m.Turns(t.Context(), session, nil))), []string{"hello"})
 					streams += map[string]int{"s": 4, "f": 2}[session]
 				}
 				for range 2 { // a pending fork is ended by one sweep, and removed by a later one

@@ -29,7 +29,7 @@ type StateManager[T any] interface {
 type Manager[T any] struct {
 	scope  scope
 	values values[T]
-	opened bool // by Open or New, rather than derived from another
+	self   *Manager[T] // if Open or New returned it; a copy counts as derived
 }
 
 // A Snapshot is a session's state at one revision. It belongs to the caller:
@@ -58,11 +58,11 @@ type WriteOptions struct {
 	ExpectedRevision *uint64
 	// IdempotencyKey makes a repeat of the write return the first one's result
 	// and do nothing. A session honours its last 100 keys. The same key with
-	// other arguments is [ErrKeyReused].
+	// other arguments is [ErrIdempotencyKeyReused].
 	IdempotencyKey string
-	// Arguments stands for what an Update's callback does, which the manager
+	// Fingerprint stands for what an Update's callback does, which the manager
 	// cannot see, when it compares two uses of an idempotency key.
-	Arguments string
+	Fingerprint string
 }
 
 // Open returns a manager of the store at url, such as "memory:", "file:PATH"
@@ -98,7 +98,7 @@ func New[T any](st store.Store, opts *Options[T]) (*Manager[T], error) {
 // goroutines. Later calls, on it and on the managers derived from it, return
 // [ErrClosed]. Closing a derived manager does nothing.
 func (m *Manager[T]) Close() error {
-	if !m.opened {
+	if m.self != m {
 		return nil
 	}
 	return m.scope.close()

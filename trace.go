@@ -46,13 +46,13 @@ type Trace struct {
 	RevisionBefore, RevisionAfter uint64
 }
 
-// Trace runs a tool call and records it, so that [BeforeTrace] can undo it. The
-// writes that run makes with its context carry the trace's ID. The trace goes
+// TraceCall runs a tool call and records it, so that [BeforeTrace] can undo it.
+// The writes that run makes with its context carry the trace's ID. The trace goes
 // to the given session, unless that is empty, and to each other that the call
-// wrote to. Trace returns run's error: a failure to record is only logged.
+// wrote to. It returns run's error: a failure to record is only logged.
 //
 // The bindings to the MCP SDKs call it for every tool of a server.
-func (m *Manager[T]) Trace(ctx context.Context, session string, call Call, run func(context.Context) error) (err error) {
+func (m *Manager[T]) TraceCall(ctx context.Context, session string, call Call, run func(context.Context) error) (err error) {
 	r := &recording{id: strings.ToLower(rand.Text()[:16]), call: call, start: m.scope.now(), began: time.Now()}
 	if s, err := m.scope.session(session); err == nil {
 		if head, _, err := s.load(ctx); err == nil {
@@ -63,7 +63,7 @@ func (m *Manager[T]) Trace(ctx context.Context, session string, call Call, run f
 	}
 	failure := "the call panicked"
 	defer func() { r.finish(ctx, failure) }()
-	if err = run(context.WithValue(ctx, recordingKey{}, r)); err == nil {
+	if err = run(context.WithValue(context.WithValue(ctx, recordingKey{}, r), recordingKey{m.scope.engine}, r)); err == nil {
 		failure = ""
 	} else {
 		failure = cmp.Or(err.Error(), "failed")
@@ -71,11 +71,10 @@ func (m *Manager[T]) Trace(ctx context.Context, session string, call Call, run f
 	return err
 }
 
-// Traces yields a session's traces, newest first. If before is not 0, it starts
-// below the trace of that number.
-func (m *Manager[T]) Traces(ctx context.Context, session string, before uint64) iter.Seq2[Trace, error] {
+// Traces yields a session's traces, newest first.
+func (m *Manager[T]) Traces(ctx context.Context, session string, opts *ListOptions) iter.Seq2[Trace, error] {
 	owner := keys.Key{Space: m.scope.space}.Owner()
-	return entries(ctx, m.scope, session, keys.Traces, before, func(r stream.Record) (Trace, error) {
+	return entries(ctx, m.scope, session, keys.Traces, opts, func(r stream.Record) (Trace, error) {
 		meta, metaErr := stream.MetaOf[traceMeta](r)
 		data, dataErr := stream.DataOf[traceData](r)
 		return Trace{
@@ -100,7 +99,16 @@ type traceData struct {
 	Error     string         `json:"error,omitzero"`
 }
 
-type recordingKey struct{}
+// recordingKey holds the recording of an engine, or without one the innermost.
+type recordingKey struct{ *engine }
+
+// recordingOf prefers an engine's own recording, so that a call which two
+// managers trace is recorded once in each session.
+func (e *engine) recordingOf(ctx context.Context) *recording {
+	own, _ := ctx.Value(recordingKey{e}).(*recording)
+	innermost, _ := ctx.Value(recordingKey{}).(*recording)
+	return cmp.Or(own, innermost)
+}
 
 // A recording is a trace whose call is running.
 type recording struct {
@@ -121,8 +129,8 @@ type span struct {
 	before, after uint64
 }
 
-func traceID(ctx context.Context) string {
-	if r, ok := ctx.Value(recordingKey{}).(*recording); ok {
+func (e *engine) traceID(ctx context.Context) string {
+	if r := e.recordingOf(ctx); r != nil {
 		return r.id
 	}
 	return ""
@@ -130,8 +138,8 @@ func traceID(ctx context.Context) string {
 
 // noteRevision tells the call's recording, if any, of a committed revision.
 func noteRevision(ctx context.Context, s session, made journal.Meta) {
-	r, ok := ctx.Value(recordingKey{}).(*recording)
-	if !ok {
+	r := s.recordingOf(ctx)
+	if r == nil {
 		return
 	}
 	before := made.Last - 1

@@ -16,12 +16,12 @@ import (
 
 func (w *world) call(m *manager, session string, run func(ctx context.Context)) {
 	w.Helper()
-	check(w, m.Trace(w.Context(), session, mcpstate.Call{Tool: "tool"}, func(ctx context.Context) error { run(ctx); return nil }))
+	check(w, m.TraceCall(w.Context(), session, mcpstate.Call{Tool: "tool"}, func(ctx context.Context) error { run(ctx); return nil }))
 }
 
 func (w *world) spans(m *manager, session string) (spans [][2]uint64) {
 	w.Helper()
-	for _, trace := range collect(w, m.Traces(w.Context(), session, 0)) {
+	for _, trace := range collect(w, m.Traces(w.Context(), session, nil)) {
 		spans = append(spans, [2]uint64{trace.RevisionBefore, trace.RevisionAfter})
 	}
 	return spans
@@ -40,9 +40,9 @@ func TestATraceCanUndoItsCallAndThoseAfter(t *testing.T) {
 		w.call(m, "s", func(context.Context) {})
 		equal(w, w.spans(m, "s"), [][2]uint64{{12, 12}, {10, 12}, {7, 9}, {4, 6}})
 
-		third := collect(w, m.Traces(w.Context(), "s", 4))[0]
-		history := collect(w, m.History(w.Context(), "s", 10))
-		equal(w, [3]string{history[0].Trace, history[1].Trace, history[2].Trace}, [3]string{third.ID, third.ID, ""})
+		third := collect(w, m.Traces(w.Context(), "s", &mcpstate.ListOptions{Before: 4}))[0]
+		history := collect(w, m.History(w.Context(), "s", &mcpstate.ListOptions{Before: 10}))
+		equal(w, [3]string{history[0].TraceID, history[1].TraceID, history[2].TraceID}, [3]string{third.ID, third.ID, ""})
 		equal(w, must(other.Rollback(w.Context(), "s", mcpstate.BeforeTrace(third.ID), nil))(w).State.N, 7)
 		refused(w, errOf(m.Rollback(w.Context(), "s", mcpstate.BeforeTrace("nope"), nil)), mcpstate.ErrNotFound, "nope")
 	})
@@ -53,13 +53,13 @@ func TestATraceRecordsTheCall(t *testing.T) {
 	m, failure := must(w.open(options{}).ForOwner("alice"))(t), errors.New(strings.Repeat("é", 1000))
 	call := mcpstate.Call{Tool: "tool", Arguments: json.RawMessage(`{"n":9007199254740993}`)}
 	ctx, cancel := context.WithCancel(t.Context())
-	refused(t, m.Trace(ctx, "s", call, func(context.Context) error { cancel(); return failure }), failure)
+	refused(t, m.TraceCall(ctx, "s", call, func(context.Context) error { cancel(); return failure }), failure)
 	func() {
 		defer func() { equal(t, recover(), "boom") }()
-		_ = m.Trace(t.Context(), "s", mcpstate.Call{Arguments: json.RawMessage("not JSON")}, func(context.Context) error { panic("boom") })
+		_ = m.TraceCall(t.Context(), "s", mcpstate.Call{Arguments: json.RawMessage("not JSON")}, func(context.Context) error { panic("boom") })
 	}()
 
-	traces := collect(t, m.Traces(t.Context(), "s", 0))
+	traces := collect(t, m.Traces(t.Context(), "s", nil))
 	equal(t, traces[0].Error, "the call panicked")
 	equal(t, traces[0].Arguments, nil)
 	got := traces[1]
@@ -111,5 +111,23 @@ func TestAFailureToTraceIsOnlyLogged(t *testing.T) {
 	w.want(m, "s", 1, 1)
 	if !strings.Contains(log.String(), "could not trace") {
 		t.Fatalf("logged %q", log.String())
+	}
+}
+
+func TestACallThatTwoManagersTraceIsRecordedOnceInEach(t *testing.T) {
+	w := inMemory(t)
+	outer, inner, untraced := w.open(options{Name: "a"}), w.open(options{Name: "b"}), w.open(options{Name: "c"})
+	all := []*manager{outer, inner, untraced}
+	w.call(outer, "s", func(ctx context.Context) {
+		check(t, inner.TraceCall(ctx, "s", mcpstate.Call{Tool: "tool"}, func(ctx context.Context) error {
+			for _, m := range all {
+				must(m.Update(ctx, "s", increment, nil))(t)
+			}
+			return nil
+		}))
+	})
+	for _, m := range all {
+		equal(t, w.spans(m, "s"), [][2]uint64{{0, 1}})
+		equal(t, collect(t, m.History(t.Context(), "s", nil))[0].TraceID, collect(t, m.Traces(t.Context(), "s", nil))[0].ID)
 	}
 }

@@ -93,10 +93,9 @@ func (m *Manager[T]) AddTurn(ctx context.Context, session string, turn Turn, opt
 	return readTurn(record)
 }
 
-// Turns yields a session's turns, newest first. If before is not 0, it starts
-// below the turn of that number.
-func (m *Manager[T]) Turns(ctx context.Context, session string, before uint64) iter.Seq2[Turn, error] {
-	return entries(ctx, m.scope, session, keys.Turns, before, readTurn)
+// Turns yields a session's turns, newest first.
+func (m *Manager[T]) Turns(ctx context.Context, session string, opts *ListOptions) iter.Seq2[Turn, error] {
+	return entries(ctx, m.scope, session, keys.Turns, opts, readTurn)
 }
 
 func readTurn(r stream.Record) (Turn, error) {

@@ -34,8 +34,8 @@ func TestTurnsRecordTheRevisionThatTheySaw(t *testing.T) {
 
 		m = w.open(options{})
 		equal(w, must(m.AddTurn(ctx, "s", asked, once))(w), first)
-		equal(w, collect(w, m.Turns(ctx, "s", 0)), []mcpstate.Turn{second, first})
-		equal(w, collect(w, m.Turns(ctx, "s", 2)), []mcpstate.Turn{first})
+		equal(w, collect(w, m.Turns(ctx, "s", nil)), []mcpstate.Turn{second, first})
+		equal(w, collect(w, m.Turns(ctx, "s", &mcpstate.ListOptions{Before: 2})), []mcpstate.Turn{first})
 	})
 }
 
@@ -60,7 +60,7 @@ func TestConcurrentTurnsAreAllKept(t *testing.T) {
 			}
 			return err
 		})
-		equal(w, inputs(collect(w, managers[0].Turns(w.Context(), "s", 0))), want)
+		equal(w, inputs(collect(w, managers[0].Turns(w.Context(), "s", nil))), want)
 	})
 }
 

@@ -24,7 +24,7 @@ func (r request) once(o WriteOptions) (stream.Once, error) {
 	if o.ExpectedRevision != nil {
 		expected = strconv.FormatUint(*o.ExpectedRevision, 10)
 	}
-	return stream.NewOnce(o.IdempotencyKey, append(r, o.Reasoning, expected, o.Arguments)...), nil
+	return stream.NewOnce(o.IdempotencyKey, append(r, o.Reasoning, expected, o.Fingerprint)...), nil
 }
 
 // A revision is a write that may make one.
@@ -73,7 +73,7 @@ func (m *Manager[T]) revise(ctx context.Context, s session, state *T, r revision
 			return current.Number, nil
 		}
 		s.activate(d)
-		err = d.Revise(ctx, data, version, o.Reasoning, traceID(ctx))
+		err = d.Revise(ctx, data, version, o.Reasoning, s.traceID(ctx))
 		if result = d.Current; r.cached != nil && *r.cached != nil {
 			result.Decoded.Store(*r.cached)
 		}

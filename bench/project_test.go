@@ -134,7 +134,7 @@ func (s *subject) verify(sessions ...string) {
 		expect(t, "the revision", int(snap.Revision), snap.State.Updates)
 		total += snap.State.Updates
 		revisions := 0
-		for _, err := range s.History(t.Context(), session, 0) {
+		for _, err := range s.History(t.Context(), session, nil) {
 			t.check(err)
 			revisions++
 		}

@@ -76,7 +76,7 @@ func manyRevisions(b backend) func(*trial) {
 			s := t.open(url, n)
 			s.fill(session)
 			return population{s, url, []string{session}, func() error {
-				return page(s.History(t.Context(), session, uint64(int(s.updates.Load())-n/2)), pageSize)
+				return page(s.History(t.Context(), session, &mcpstate.ListOptions{Before: uint64(int(s.updates.Load()) - n/2)}), pageSize)
 			}}
 		})
 	}
@@ -103,7 +103,9 @@ func manySessions(b backend) func(*trial) {
 				return count(t.Context(), s.Manager, sessionName(i))
 			}))
 			s.fill(working...)
-			return population{s, url, working, func() error { return page(s.Sessions(t.Context(), sessionName(n/2)), pageSize) }}
+			return population{s, url, working, func() error {
+				return page(s.Sessions(t.Context(), &mcpstate.SessionsOptions{After: sessionName(n / 2)}), pageSize)
+			}}
 		})
 	}
 }

@@ -44,9 +44,12 @@ type Access struct {
 
 	ReadOnly    bool
 	Destructive bool // it can overwrite or remove something
-	// Host marks a call of Session from a handler of your own. Operation is then
-	// that tool's or prompt's name, or the resource's URI. What such a tool does
-	// is not known, so it is neither ReadOnly nor Destructive.
+	// Host marks a request to a handler of your own. Operation is then that
+	// tool's or prompt's name, or the resource's URI. Resources and prompts count
+	// as ReadOnly; what a tool does is not known, so it has neither mark.
+	//
+	// A refusal makes Session fail, and does not stop the handler. With tracing
+	// on, even a tool that never calls Session is asked about, for its trace.
 	Host bool
 }
 
@@ -65,7 +68,9 @@ type Request struct {
 // and [Options.Authorize].
 //
 // For an anonymous caller the manager refuses any session but a handle, which
-// its CreateSession mints.
+// its CreateSession mints. For the local user it has the reach of the manager
+// that you registered: its Sweep, MigrateAll and DeleteOwner cover all owners.
+// Closing it does nothing.
 func (a *Adapter[T]) Session(ctx context.Context, req Request) (*mcpstate.Manager[T], string, error) {
 	admitted := a.admitHost(ctx, req)
 	if admitted.err != nil {

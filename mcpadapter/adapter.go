@@ -19,7 +19,7 @@ import (
 // An Adapter serves one manager. It is safe for concurrent use.
 type Adapter[T any] struct {
 	*service
-	typed *mcpstate.Manager[T]
+	typed *mcpstate.Manager[T] // a copy, so that a handler cannot close the author's
 }
 
 // A service is the part of an adapter that does not depend on the state type.
@@ -58,7 +58,7 @@ func New[T any](states *mcpstate.Manager[T], opts *Options) (*Adapter[T], error)
 		}
 	}
 	s.names = strings.NewReplacer(names...)
-	return &Adapter[T]{s, states}, nil
+	return &Adapter[T]{s, new(*states)}, nil
 }
 
 // Close ends all subscriptions and waits for their goroutines. It always

@@ -15,7 +15,7 @@ const smallBudget = 8 << 10
 
 // smallClient fails the test on any reply over the smallest budget.
 func smallClient(t *testing.T, newHost func() *host) (*client, *manager) {
-	c, states := localClient(t, newHost, mcpadapter.Options{ReplyBytes: smallBudget, Trace: true})
+	c, states := localClient(t, newHost, mcpadapter.Options{ReplyBytes: smallBudget, Trace: mcpadapter.TraceAll})
 	c.budget = smallBudget
 	return c, states
 }
@@ -216,7 +216,7 @@ func FuzzArguments(f *testing.F) {
 	} {
 		f.Add(uint8(i), []byte(seed))
 	}
-	options := &mcpadapter.Options{Groups: mcpadapter.AllGroups(), ReplyBytes: smallBudget, Trace: true}
+	options := &mcpadapter.Options{Groups: mcpadapter.AllGroups(), ReplyBytes: smallBudget, Trace: mcpadapter.TraceAll}
 	f.Fuzz(func(t *testing.T, which uint8, arguments []byte) {
 		states := open(t, "memory:")
 		must(states.Write(t.Context(), "default", project{Items: []string{"a", awkward(1000)}}, nil))(t)

@@ -62,7 +62,7 @@ func (c *client) wantNothing(phrase string) {
 
 func TestTheThreeKindsOfCallerShareNothing(t *testing.T) {
 	eachHTTP(t, func(t *testing.T, newHost func() *host, transport string) {
-		h := start(t, newHost, seeded(t), mcpadapter.Options{Trace: true})
+		h := start(t, newHost, seeded(t), mcpadapter.Options{Trace: mcpadapter.TraceAll})
 		url := listen(t, h.handler(transport))
 		local, anonymous := connect(t, h.local(t), legacy), dial(t, url, transport, nil)
 		alice, bob := dial(t, url, transport, bearer("alice")), dial(t, url, transport, bearer("bob"))
@@ -188,7 +188,7 @@ func TestAuthorizeSeesEveryAccessOnce(t *testing.T) {
 	eachSDK(t, func(t *testing.T, newHost func() *host) {
 		var mu sync.Mutex
 		var seen []string
-		h := start(t, newHost, open(t, "memory:"), mcpadapter.Options{Prefix: "p_", Trace: true, Authorize: func(_ context.Context, a mcpadapter.Access) error {
+		h := start(t, newHost, open(t, "memory:"), mcpadapter.Options{Prefix: "p_", Trace: mcpadapter.TraceAll, Authorize: func(_ context.Context, a mcpadapter.Access) error {
 			mu.Lock()
 			defer mu.Unlock()
 			seen = append(seen, fmt.Sprintln(a.Owner, a.Kind, a.Operation, a.Session, a.ReadOnly, a.Destructive, a.Host, string(a.Arguments)))
@@ -221,7 +221,7 @@ alice prompt review_changes default true false false {}
 
 func TestARefusedAccessLeavesNothingBehind(t *testing.T) {
 	eachSDK(t, func(t *testing.T, newHost func() *host) {
-		c, states := localClient(t, newHost, mcpadapter.Options{Trace: true, Authorize: func(_ context.Context, a mcpadapter.Access) error {
+		c, states := localClient(t, newHost, mcpadapter.Options{Trace: mcpadapter.TraceAll, Authorize: func(_ context.Context, a mcpadapter.Access) error {
 			if a.Session == "default" {
 				return errors.New("ask an administrator")
 			}
@@ -230,7 +230,7 @@ func TestARefusedAccessLeavesNothingBehind(t *testing.T) {
 		c.wantNothing("not allowed: ask an administrator")
 		c.call("save_state", `{"session_id":"a","state":{}}`)
 		c.refuse("fork_session", `{"session_id":"a","new_session_id":"default"}`, "ask an administrator")
-		for trace := range states.Traces(t.Context(), "default", 0) {
+		for trace := range states.Traces(t.Context(), "default", nil) {
 			t.Errorf("a refused call left the trace %+v", trace)
 		}
 	})
@@ -239,7 +239,7 @@ func TestARefusedAccessLeavesNothingBehind(t *testing.T) {
 func TestAPanickingHookFailsOnlyItsRequest(t *testing.T) {
 	eachSDK(t, func(t *testing.T, newHost func() *host) {
 		c, _ := localClient(t, newHost, mcpadapter.Options{
-			Trace: true,
+			Trace: mcpadapter.TraceAll,
 			Authorize: func(_ context.Context, a mcpadapter.Access) error {
 				if a.Session == "default" {
 					panic("a bug")
@@ -255,7 +255,7 @@ func TestAPanickingHookFailsOnlyItsRequest(t *testing.T) {
 func TestEachOwnerHasItsOwnRateLimit(t *testing.T) {
 	eachSDK(t, func(t *testing.T, newHost func() *host) {
 		limit := mcpadapter.RateLimit{PerSecond: 1e-6, Burst: 2}
-		h := start(t, newHost, open(t, "memory:"), mcpadapter.Options{RateLimit: limit, AnonymousRateLimit: limit, Trace: true})
+		h := start(t, newHost, open(t, "memory:"), mcpadapter.Options{RateLimit: limit, AnonymousRateLimit: limit, Trace: mcpadapter.TraceAll})
 		url := listen(t, h.handler("stateless"))
 		for _, owner := range []string{"alice", "bob"} {
 			c := dial(t, url, "stateless", bearer(owner))
@@ -311,5 +311,20 @@ func TestARefusalMatchesItsCauses(t *testing.T) {
 	adapter := must(mcpadapter.New(open(t, "memory:"), &mcpadapter.Options{Authorize: func(context.Context, mcpadapter.Access) error { return cause }}))(t)
 	if _, err := adapter.Tools()[0].Call(t.Context(), mcpadapter.Caller{Local: true}, nil); !errors.Is(err, cause) || !errors.Is(err, mcpstate.ErrDenied) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAHandlerCannotCloseTheAuthorsManager(t *testing.T) {
+	states := open(t, "memory:")
+	adapter, err := mcpadapter.New(states, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	mine, _, err := adapter.Session(t.Context(), mcpadapter.Request{Caller: mcpadapter.Caller{Local: true}, Kind: mcpadapter.KindTool, Name: "own"})
+	if err != nil || mine.Close() != nil {
+		t.Fatal(err)
+	}
+	if _, err := states.Read(t.Context(), "default"); err != nil {
+		t.Error(err)
 	}
 }

@@ -54,12 +54,12 @@ func (s *service) explain(operation string, err error) error {
 	case errors.Is(err, mcpstate.ErrUnavailable):
 		s.opts.Logger.Error("mcpstate: the store is unavailable", "operation", operation, "error", err)
 		message, advice = "the store cannot be reached, and nothing was changed", "Try again shortly."
-	case errors.Is(err, mcpstate.ErrDamaged), errors.Is(err, mcpstate.ErrNewerSchema):
+	case errors.Is(err, mcpstate.ErrDamaged), errors.Is(err, mcpstate.ErrNewerSchema), errors.Is(err, mcpstate.ErrNewerFormat):
 		s.opts.Logger.Error("mcpstate: a session cannot be used", "operation", operation, "error", err)
 		advice = "Tell the user. Other sessions still work."
 	case errors.Is(err, mcpstate.ErrClosed):
 		message, advice = "the server is shutting down", "Try again shortly."
-	case errors.Is(err, mcpstate.ErrKeyReused):
+	case errors.Is(err, mcpstate.ErrIdempotencyKeyReused):
 		message = "an earlier call with this idempotency_key and other arguments has taken effect, and this one changed nothing"
 		advice = "If this was a retry, you are done; for a new change, use a new idempotency_key."
 	case errors.As(err, new(*mcpstate.ValidationError)):

@@ -36,7 +36,7 @@ func TestStoreFailuresAreExplainedAndContained(t *testing.T) {
 			return nil
 		}}))(t)
 		defer states.Close()
-		c := connect(t, start(t, newHost, states, mcpadapter.Options{Trace: true}).local(t), modern)
+		c := connect(t, start(t, newHost, states, mcpadapter.Options{Trace: mcpadapter.TraceAll}).local(t), modern)
 
 		c.refuse("save_state", `{"state":{"title":"bug"}}`, "the server failed")
 		c.refuse("patch_state", `{"merge":{"title":"bug"}}`, "the server failed")

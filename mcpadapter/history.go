@@ -106,8 +106,8 @@ func listHistory(ctx context.Context, c *call, in listArguments) (historyReply, 
 }
 
 func (c *call) revisions(ctx context.Context, before uint64) iter.Seq2[revisionItem, error] {
-	return convert(c.mine.History(ctx, c.session, before), func(r mcpstate.Revision) revisionItem {
-		return revisionItem{Revision: r.Number, Time: r.Time, Reasoning: r.Reasoning, Trace: r.Trace}
+	return convert(c.mine.History(ctx, c.session, &mcpstate.ListOptions{Before: before}), func(r mcpstate.Revision) revisionItem {
+		return revisionItem{Revision: r.Number, Time: r.Time, Reasoning: r.Reasoning, Trace: r.TraceID}
 	})
 }
 
@@ -191,7 +191,7 @@ func diffState(ctx context.Context, c *call, in diffArguments) (diffReply, error
 
 // currentRevision does not load the state.
 func (c *call) currentRevision(ctx context.Context) (uint64, error) {
-	for r, err := range c.mine.History(ctx, c.session, 0) {
+	for r, err := range c.mine.History(ctx, c.session, nil) {
 		return r.Number, err
 	}
 	return 0, nil

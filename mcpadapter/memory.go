@@ -17,7 +17,7 @@ import (
 var memoryGroup = group{
 	name:      GroupMemory,
 	tools:     []*tool{rememberTool, recallTool, forgetTool},
-	resources: []*resource{memoryResource(memory.Session), memoryResource(memory.Owner)},
+	resources: []*resource{memoryResource(memory.ScopeSession), memoryResource(memory.ScopeOwner)},
 }
 
 type inScope struct {
@@ -153,12 +153,12 @@ type forgetReply struct {
 func forget(ctx context.Context, c *call, in forgetArguments) (reply forgetReply, err error) {
 	reply.Forgotten, err = c.mine.Forget(ctx, c.session, in.ID, &mcpstate.MemoryOptions{Scope: in.Scope, IdempotencyKey: in.IdempotencyKey})
 	if !reply.Forgotten {
-		reply.Hint = "The " + string(cmp.Or(in.Scope, memory.Session)) + " scope has no memory with this id."
+		reply.Hint = "The " + string(cmp.Or(in.Scope, memory.ScopeSession)) + " scope has no memory with this id."
 	}
 	return reply, err
 }
 
-var memoryPaths = map[memory.Scope]string{memory.Session: "memories", memory.Owner: "owner_memories"}
+var memoryPaths = map[memory.Scope]string{memory.ScopeSession: "memories", memory.ScopeOwner: "owner_memories"}
 
 func (c *call) memoryURI(m memory.Memory) string {
 	// Unlike PathEscape, this leaves nothing that a URI template would not match.

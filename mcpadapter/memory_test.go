@@ -14,7 +14,7 @@ import (
 
 func TestFactsAreRememberedRecalledAndForgotten(t *testing.T) {
 	eachSDK(t, func(t *testing.T, newHost func() *host) {
-		c, _ := localClient(t, newHost, mcpadapter.Options{Trace: true})
+		c, _ := localClient(t, newHost, mcpadapter.Options{Trace: mcpadapter.TraceAll})
 		id := c.call("remember", `{"text":"The launch is in March.","tags":"[\"plan\"]","source":"kickoff"}`).at("/id")
 		c.call("remember", `{"text":"The launch is in March."}`).want(t, "/id", id)
 		c.call("remember", `{"text":"Launches need two approvals.","scope":"owner","id":"rule"}`).want(t, "/id", `"rule"`)
@@ -73,7 +73,7 @@ func TestAResultCitesItsDocumentAndLeadsThroughIt(t *testing.T) {
 	eachSDK(t, func(t *testing.T, newHost func() *host) {
 		c, states := localClient(t, newHost, mcpadapter.Options{})
 		const session, guide = "a b/c:d", "# Setup\n\nInstall it.\n\n# Releases\n\nWe ship on Fridays.\n"
-		for _, scope := range []memory.Scope{memory.Session, memory.Owner} {
+		for _, scope := range []memory.Scope{memory.ScopeSession, memory.ScopeOwner} {
 			must(states.Ingest(t.Context(), session, "guide.md", []byte(guide), &mcpstate.IngestOptions{Scope: scope}))(t)
 			found := c.call("recall", `{"query":"shipping","session_id":%q}`, session)
 			found.want(t, "/results/0/source", `"guide.md"`, "/results/0/heading", `"Releases"`)

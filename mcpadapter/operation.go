@@ -146,9 +146,9 @@ func (s *service) serve(ctx context.Context, caller Caller, kind Kind, op *opera
 		}
 		return nil
 	}
-	if kind == KindTool && s.opts.Trace && (!op.readOnly || !s.opts.UntracedReads) {
+	if kind == KindTool && (s.opts.Trace == TraceAll || s.opts.Trace == TraceWrites && !op.readOnly) {
 		traced := slices.DeleteFunc(slices.Clone(a.given), func(given argument) bool { return slices.Contains(op.untraced, given.name) })
-		err = a.mine.Trace(ctx, a.session, s.tracedCall(s.opts.Prefix+op.name, traced), run)
+		err = a.mine.TraceCall(ctx, a.session, s.tracedCall(s.opts.Prefix+op.name, traced), run)
 	} else {
 		err = run(ctx)
 	}

@@ -38,11 +38,9 @@ type Options struct {
 	// default is 100 a second, with a burst of 1,000.
 	AnonymousRateLimit RateLimit
 
-	// Trace records each tool call, of your own tools too, in its session.
-	Trace bool
-	// UntracedReads leaves the read-only tools of mcpstate out of the traces, so
-	// that a read does not cost a write.
-	UntracedReads bool
+	// Trace says which tool calls are recorded in their sessions. The default
+	// is none.
+	Trace TraceMode
 	// Redact returns the arguments to keep in a trace, or nil for none. What it
 	// returns is still masked and bounded.
 	Redact func(tool string, arguments json.RawMessage) json.RawMessage
@@ -53,6 +51,16 @@ type Options struct {
 	// Logger receives panics, store failures and refusals. Nil discards them.
 	Logger *slog.Logger
 }
+
+// A TraceMode says which tool calls are recorded.
+type TraceMode int
+
+// The modes. Each trace costs a write.
+const (
+	TraceNone   TraceMode = iota
+	TraceWrites           // calls of the tools of mcpstate that write, and of all your own
+	TraceAll
+)
 
 // A Group is a set of tools, with the resources and prompts that go with them.
 type Group string
@@ -107,7 +115,10 @@ func (opts *Options) complete() (o Options, err error) {
 	if o.ReplyBytes < minReplyBytes {
 		problems = append(problems, invalid("Options.ReplyBytes is %d; it must be at least %d", o.ReplyBytes, minReplyBytes))
 	}
-	if o.Redact != nil && !o.Trace {
+	if o.Trace < TraceNone || o.Trace > TraceAll {
+		problems = append(problems, invalid("Options.Trace is %d; it must be TraceNone, TraceWrites or TraceAll", o.Trace))
+	}
+	if o.Redact != nil && o.Trace == TraceNone {
 		problems = append(problems, invalid("Options.Redact has no effect without Options.Trace"))
 	}
 	return o, errors.Join(problems...)

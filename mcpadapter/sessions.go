@@ -100,7 +100,7 @@ func listSessions(ctx context.Context, c *call, in listSessionsArguments) (reply
 		return reply, err
 	}
 	sessions := func(yield func(sessionItem, error) bool) {
-		for s, err := range c.mine.Sessions(ctx, at.After) {
+		for s, err := range c.mine.Sessions(ctx, &mcpstate.SessionsOptions{After: at.After}) {
 			it := sessionItem{SessionID: s.ID, Revision: s.Revision, Created: s.Created, Updated: s.Updated, Expires: s.Expires, Metadata: s.Metadata}
 			if err != nil && s.ID != "" && ctx.Err() == nil {
 				it.Error, err = clip.Text(c.explain("list_sessions", err).Error(), 512), nil

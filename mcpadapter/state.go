@@ -203,7 +203,7 @@ func patchState(ctx context.Context, c *call, in patchStateArguments) (revisionR
 		if err := sorted.Format(jsontext.ReorderRawObjects(true)); err != nil {
 			return revisionReply{}, invalid("%s: %v", name, err)
 		}
-		opts.Arguments = string(sorted)
+		opts.Fingerprint = string(sorted)
 	}
 	return c.revised(c.mine.Update(ctx, c.session, func(state *json.RawMessage) (err error) {
 		if *state, err = apply(*state, patch); err != nil {

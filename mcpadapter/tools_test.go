@@ -155,7 +155,7 @@ func TestTurnsAreKeptAndGivenAsContext(t *testing.T) {
 
 func TestParallelCallsLoseNothing(t *testing.T) {
 	eachSDK(t, func(t *testing.T, newHost func() *host) {
-		h := start(t, newHost, open(t, "memory:"), mcpadapter.Options{Trace: true})
+		h := start(t, newHost, open(t, "memory:"), mcpadapter.Options{Trace: mcpadapter.TraceAll})
 		for _, c := range []*client{connect(t, h.local(t), modern), dial(t, listen(t, h.handler("stateless")), "stateless", bearer("alice"))} {
 			c.call("save_state", `{"state":{"items":["first"]}}`)
 			var calls sync.WaitGroup

@@ -15,14 +15,14 @@ import (
 	"github.com/mcpstate/mcpstate/internal/keys"
 )
 
-// Trace runs a call of any tool of the server and, if [Options.Trace] is set,
+// TraceCall runs a call of any tool of the server and, if [Options.Trace] is set,
 // records it. A binding calls it from middleware; run returns an error if the
 // call failed, also if it did so by a result that is marked as an error.
 //
-// Trace calls run exactly once. A call that [Adapter.Session] would refuse is
+// It calls run exactly once. A call that [Adapter.Session] would refuse is
 // run but not recorded, since recording is a write to the session.
-func (a *Adapter[T]) Trace(ctx context.Context, req Request, run func(context.Context) error) {
-	if !a.opts.Trace || a.tools[req.Name] != nil { // ours record themselves
+func (a *Adapter[T]) TraceCall(ctx context.Context, req Request, run func(context.Context) error) {
+	if a.opts.Trace == TraceNone || a.tools[req.Name] != nil { // ours record themselves
 		_ = run(ctx)
 		return
 	}
@@ -34,7 +34,7 @@ func (a *Adapter[T]) Trace(ctx context.Context, req Request, run func(context.Co
 		return
 	}
 	given, _ := splitArguments(req.Arguments) // admission has split them once
-	_ = mine.Trace(ctx, admitted.session, a.tracedCall(req.Name, given), run)
+	_ = mine.TraceCall(ctx, admitted.session, a.tracedCall(req.Name, given), run)
 }
 
 // Bounds on the arguments in a trace.

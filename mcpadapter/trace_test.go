@@ -12,7 +12,7 @@ import (
 
 func TestAHostsOwnCallsCanBeUndone(t *testing.T) {
 	eachSDK(t, func(t *testing.T, newHost func() *host) {
-		h := start(t, newHost, open(t, "memory:"), mcpadapter.Options{Trace: true})
+		h := start(t, newHost, open(t, "memory:"), mcpadapter.Options{Trace: mcpadapter.TraceAll})
 		c := dial(t, listen(t, h.handler("stateless")), "stateless", bearer("alice"))
 		for i := 1; i <= 5; i++ {
 			c.call("add_item", `{"item":"%d"}`, i)
@@ -32,7 +32,7 @@ func TestAHostsOwnCallsCanBeUndone(t *testing.T) {
 
 func TestAFailedCallIsTracedAsFailed(t *testing.T) {
 	eachSDK(t, func(t *testing.T, newHost func() *host) {
-		c, _ := localClient(t, newHost, mcpadapter.Options{Trace: true})
+		c, _ := localClient(t, newHost, mcpadapter.Options{Trace: mcpadapter.TraceAll})
 		c.refuse("add_item", `{}`)
 		c.refuse("save_state", `{"state":{"priority":"maybe"}}`)
 		traces := c.call("list_traces", `{}`)
@@ -43,7 +43,7 @@ func TestAFailedCallIsTracedAsFailed(t *testing.T) {
 
 func TestTracesKeepNoSecretsAndStaySmall(t *testing.T) {
 	eachSDK(t, func(t *testing.T, newHost func() *host) {
-		c, _ := localClient(t, newHost, mcpadapter.Options{Trace: true, Redact: func(_ string, arguments json.RawMessage) json.RawMessage {
+		c, _ := localClient(t, newHost, mcpadapter.Options{Trace: mcpadapter.TraceAll, Redact: func(_ string, arguments json.RawMessage) json.RawMessage {
 			if bytes.Contains(arguments, []byte("bug")) {
 				panic("a bug")
 			}
@@ -76,7 +76,7 @@ func TestTracesKeepNoSecretsAndStaySmall(t *testing.T) {
 }
 
 func TestAForksTraceHidesTheSourcesHandle(t *testing.T) {
-	h := start(t, newGoSDKHost, open(t, "memory:"), mcpadapter.Options{Trace: true})
+	h := start(t, newGoSDKHost, open(t, "memory:"), mcpadapter.Options{Trace: mcpadapter.TraceAll})
 	c := dial(t, listen(t, h.handler("stateless")), "stateless", nil)
 	source := c.call("create_session", `{"state":{"title":"t"}}`).at("/session_id")
 	fork := c.call("fork_session", `{"session_id":%s}`, source).at("/session_id")

@@ -83,7 +83,7 @@ func listTurns(ctx context.Context, c *call, in listArguments) (turnsReply, erro
 		return reply, err
 	}
 	var more bool
-	if reply.Turns, more, err = fill(convert(c.mine.Turns(ctx, c.session, at.Before), newTurnItem), in.limit(), c.room(reply)); more {
+	if reply.Turns, more, err = fill(convert(c.mine.Turns(ctx, c.session, &mcpstate.ListOptions{Before: at.Before}), newTurnItem), in.limit(), c.room(reply)); more {
 		at.Before = reply.Turns[len(reply.Turns)-1].Turn
 		reply.NextCursor = at.String()
 	}
@@ -212,10 +212,10 @@ func listTraces(ctx context.Context, c *call, in listArguments) (tracesReply, er
 	if err != nil {
 		return reply, err
 	}
-	if !c.opts.Trace {
+	if c.opts.Trace == TraceNone {
 		reply.Hint = "This server does not record tool calls."
 	}
-	traces := convert(c.mine.Traces(ctx, c.session, at.Before), func(t mcpstate.Trace) traceItem {
+	traces := convert(c.mine.Traces(ctx, c.session, &mcpstate.ListOptions{Before: at.Before}), func(t mcpstate.Trace) traceItem {
 		return traceItem{
 			ID: t.ID, Tool: t.Tool, Arguments: jsontext.Value(t.Arguments), Owner: t.Owner,
 			Time: t.Time, DurationMS: float64(t.Duration.Microseconds()) / 1000, Error: t.Error,

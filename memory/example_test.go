@@ -20,7 +20,7 @@ func Example() {
 	_, err = states.RememberAll(ctx, "monday", []memory.Memory{
 		{Text: "Maria bought a red pickup truck"},
 		{Text: "Deploys wait for the integration tests"},
-	}, &mcpstate.MemoryOptions{Scope: memory.Owner})
+	}, &mcpstate.MemoryOptions{Scope: memory.ScopeOwner})
 	if err != nil {
 		log.Fatal(err)
 	}

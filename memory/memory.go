@@ -12,13 +12,13 @@ package memory
 import "time"
 
 // A Scope says whose a memory is. Where a call needs one scope, the empty
-// string means Session.
+// string means ScopeSession.
 type Scope string
 
 // The scopes.
 const (
-	Session Scope = "session" // lasts as long as its session
-	Owner   Scope = "owner"   // shared by all the sessions of an owner
+	ScopeSession Scope = "session" // lasts as long as its session
+	ScopeOwner   Scope = "owner"   // shared by all the sessions of an owner
 )
 
 // A Kind says where a text came from.

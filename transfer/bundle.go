@@ -121,7 +121,7 @@ func readRecord(in io.Reader) (store.Record, error) {
 func (t *tape) matches(ctx context.Context, st store.Store) (bool, error) {
 	next, stop := iter.Pull2(t.records())
 	defer stop()
-	for got, err := range stream.Raw(ctx, st, t.key.String(), 0) {
+	for got, err := range stream.Raw(ctx, st, t.key.String(), 0, store.ReadOptions{}) {
 		if errors.Is(err, store.ErrDamaged) {
 			return false, nil
 		}
@@ -151,7 +151,7 @@ func (t *tape) includes(seq uint64, id string) (bool, error) {
 // readAttempts is how often a reading that writers have spoilt starts again.
 const readAttempts = 10
 
-var errTooBusy = fmt.Errorf("%w each time that this was read; try again, or stop its writers", ErrSourceMoved)
+var errTooBusy = fmt.Errorf("%w each time that this was read; try again, or stop its writers", ErrSourceChanged)
 
 // readBundle returns nil if there is nothing at k, or only a partial copy.
 func readBundle(ctx context.Context, from *endpoint, k keys.Key) (*bundle, error) {
@@ -240,7 +240,7 @@ func (t *tape) fill(ctx context.Context, from *endpoint, head stream.Record) (wh
 	key, root := t.key.String(), t.key.IsRoot()
 	var first uint64
 	reached := false
-	for r, readErr := range stream.Raw(ctx, from, key, 0) {
+	for r, readErr := range stream.Raw(ctx, from, key, 0, store.ReadOptions{}) {
 		r.ID, _, _ = stream.Partial(r.ID)
 		if err = readErr; err == nil {
 			err = t.add(r)

@@ -22,7 +22,7 @@ import (
 // returns no error, the source was quiet and the destination has all that the
 // source has. It never writes to the source.
 //
-// Call it again to resume, or to catch up after [ErrSourceMoved]. That rewrites
+// Call it again to resume, or to catch up after [ErrSourceChanged]. That rewrites
 // what has changed and removes what the source has deleted, but only where an
 // earlier copy from the same source put it and nobody has written since. All
 // else in the destination stays, and is [ErrOccupied] if it is in the way. A
@@ -67,7 +67,7 @@ func (c copier) copy(ctx context.Context) error {
 	}
 	after, err := c.survey(ctx)
 	if err == nil && after != before {
-		return fmt.Errorf("%w during the copy, so the destination may lack its latest writes; stop the writers and copy again", ErrSourceMoved)
+		return fmt.Errorf("%w during the copy, so the destination may lack its latest writes; stop the writers and copy again", ErrSourceChanged)
 	}
 	return err
 }

@@ -43,8 +43,8 @@ func TestFileToSQLiteToEachBackendToExportToImportIsIdentical(t *testing.T) {
 		wantReport(t, must(importAll(exported, last)), transfer.Report{Unchanged: populated})
 
 		m := manage(t, last, options{})
-		if len(all(m.History(ctx, "main", 0))) != 3 || len(all(m.Turns(ctx, "main", 0))) != 1 ||
-			len(all(m.Traces(ctx, "main", 0))) != 1 || len(all(m.Memories(ctx, "main", nil))) != 1 {
+		if len(all(m.History(ctx, "main", nil))) != 3 || len(all(m.Turns(ctx, "main", nil))) != 1 ||
+			len(all(m.Traces(ctx, "main", nil))) != 1 || len(all(m.Memories(ctx, "main", nil))) != 1 {
 			t.Error("a manager does not find the history, turn, trace and memory")
 		}
 		again := must(m.Write(ctx, "main", []byte(awkward), &mcpstate.WriteOptions{Reasoning: "why", IdempotencyKey: "once"}))
@@ -246,7 +246,7 @@ func TestCopyOfAMovingSourceSaysSoAndCatchesUp(t *testing.T) {
 			return
 		}
 		if wantReport(t, report, transfer.Report{Written: 1}); err != nil {
-			wantError(t, err, transfer.ErrSourceMoved, "copy again")
+			wantError(t, err, transfer.ErrSourceChanged, "copy again")
 		} else if at < calls-8 { // a write behind the last survey comes after the copy
 			wantSame(t, to, from)
 		}

@@ -102,7 +102,7 @@ func (d dump) session(name string) dump {
 func (mv move) wantWholeOrAbsent(t *testing.T, m *manager, to store.Store) {
 	t.Helper()
 	got, listed := dumpOf(to), map[string]bool{}
-	for _, s := range all(m.Sessions(t.Context(), "")) {
+	for _, s := range all(m.Sessions(t.Context(), nil)) {
 		listed[s.ID] = true
 		if part := got.session(s.ID); !reflect.DeepEqual(part, mv.old.session(s.ID)) && !reflect.DeepEqual(part, mv.final.session(s.ID)) {
 			t.Fatalf("session %q is visible, and is neither the old one nor the new", s.ID)
@@ -222,7 +222,7 @@ func TestPartlyCopiedSharedMemoriesTakeNoWrites(t *testing.T) {
 		return do()
 	})))
 	must(m.Remember(t.Context(), "", memory.Memory{Text: "in time"}, ownerScope))
-	if got := len(all(m.Memories(t.Context(), "", &mcpstate.MemoriesOptions{Scope: memory.Owner}))); got != 1101 || appends != 2 {
+	if got := len(all(m.Memories(t.Context(), "", &mcpstate.MemoriesOptions{Scope: memory.ScopeOwner}))); got != 1101 || appends != 2 {
 		t.Errorf("there are %d memories after %d appends", got, appends)
 	}
 }

@@ -85,7 +85,7 @@ const (
 	forgotten = "a secret to forget"
 )
 
-var ownerScope = &mcpstate.MemoryOptions{Scope: memory.Owner}
+var ownerScope = &mcpstate.MemoryOptions{Scope: memory.ScopeOwner}
 
 // work gives a session one of everything.
 func work(m *manager, session string) {
@@ -94,7 +94,7 @@ func work(m *manager, session string) {
 	must(m.CreateCheckpoint(ctx, session, "two", nil))
 	must(m.CreateCheckpoint(ctx, session, "doomed", nil))
 	must(m.DeleteCheckpoint(ctx, session, "doomed", nil))
-	must(0, m.Trace(ctx, session, mcpstate.Call{Tool: "save", Arguments: []byte(`{"a": 1}`)}, func(ctx context.Context) error {
+	must(0, m.TraceCall(ctx, session, mcpstate.Call{Tool: "save", Arguments: []byte(`{"a": 1}`)}, func(ctx context.Context) error {
 		_, err := m.Write(ctx, session, []byte(awkward), &mcpstate.WriteOptions{Reasoning: "why", IdempotencyKey: "once"})
 		return err
 	}))
@@ -132,7 +132,7 @@ func dumpOf(st store.Store) dump {
 		if _, isReceipt := receipt.Subject(k); isReceipt {
 			continue
 		}
-		for _, r := range all(stream.Raw(context.Background(), st, key, 0)) {
+		for _, r := range all(stream.Raw(context.Background(), st, key, 0, store.ReadOptions{})) {
 			r.ID, _, _ = stream.Partial(r.ID)
 			d[key] = append(d[key], r)
 		}

@@ -31,8 +31,8 @@ var (
 	// name, which is left as it is.
 	ErrOccupied = errors.New("the destination has different data")
 
-	// ErrSourceMoved means that the source was written to while it was read.
-	ErrSourceMoved = errors.New("the source changed")
+	// ErrSourceChanged means that the source was written to while it was read.
+	ErrSourceChanged = errors.New("the source changed")
 
 	// ErrLeftOut means that a transfer ran to its end without some sessions. The
 	// error names them, and matches their causes too.
@@ -86,7 +86,7 @@ func newRun(opts *Options) *run {
 }
 
 // local are the causes of failure that say nothing about the next session.
-var local = []error{ErrOccupied, ErrSourceMoved, store.ErrDamaged, store.ErrNewerFormat, store.ErrDenied, store.ErrInvalid, store.ErrConflict}
+var local = []error{ErrOccupied, ErrSourceChanged, store.ErrDamaged, store.ErrNewerFormat, store.ErrDenied, store.ErrInvalid, store.ErrConflict}
 
 // note records what went wrong with one session, if anything did. It returns the
 // errors that should end the run.
@@ -122,7 +122,7 @@ func (r *run) end(err error) (Report, error) {
 	if more := r.Failed - len(r.failures); more > 0 {
 		r.failures = append(r.failures, fmt.Errorf("and %d more", more))
 	}
-	if r.Failed > 0 && (err == nil || errors.Is(err, ErrSourceMoved)) {
+	if r.Failed > 0 && (err == nil || errors.Is(err, ErrSourceChanged)) {
 		r.failures = append(r.failures, fmt.Errorf("%w: %d in all", ErrLeftOut, r.Failed))
 	}
 	return r.Report, errors.Join(append(r.failures, err)...)

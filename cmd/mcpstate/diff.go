@@ -41,7 +41,7 @@ is a JSON Patch (RFC 6902).
 		from := parsePoint(t.arg(1))
 		if t.arg(1) == "" {
 			from = mcpstate.AtRevision(0)
-			for r, err := range t.History(ctx, t.session(), max(1, after.Revision)) {
+			for r, err := range t.History(ctx, t.session(), &mcpstate.ListOptions{Before: max(1, after.Revision)}) {
 				if err != nil {
 					return err
 				}

@@ -136,8 +136,8 @@ func (a *app) historyCommand() *cobra.Command {
 			names[c.Revision] = append(names[c.Revision], c.Name)
 		}
 		list := a.table("REVISION", "TIME", "SCHEMA", "REASONING")
-		return list.end(each(t.History(ctx, t.session(), 0), *limit, func(r mcpstate.Revision) error {
-			e, reasoning := entry{r.Number, r.Time, r.Reasoning, r.Trace, r.SchemaVersion, names[r.Number]}, brief(r.Reasoning, 100)
+		return list.end(each(t.History(ctx, t.session(), nil), *limit, func(r mcpstate.Revision) error {
+			e, reasoning := entry{r.Number, r.Time, r.Reasoning, r.TraceID, r.SchemaVersion, names[r.Number]}, brief(r.Reasoning, 100)
 			for _, name := range e.Checkpoints {
 				reasoning += fmt.Sprintf(" [checkpoint %s]", name)
 			}
@@ -164,7 +164,7 @@ func (a *app) turnsCommand() *cobra.Command {
 	}
 	return a.operateOnSession(cmd, func(ctx context.Context, t target) error {
 		list := a.table("TURN", "TIME", "REVISION", "INPUT", "OUTPUT")
-		return list.end(each(t.Turns(ctx, t.session(), 0), *limit, func(turn mcpstate.Turn) error {
+		return list.end(each(t.Turns(ctx, t.session(), nil), *limit, func(turn mcpstate.Turn) error {
 			return list.row(entry(turn), turn.Number, when(turn.Time), turn.Revision, brief(turn.Input, 50), brief(turn.Output, 50))
 		}), "No turns.")
 	})
@@ -190,7 +190,7 @@ func (a *app) tracesCommand() *cobra.Command {
 	}
 	return a.operate(cmd, existing, func(ctx context.Context, t target) error {
 		list := a.table("ID", "TIME", "TOOL", "TOOK", "REVISIONS", "OUTCOME", "ARGUMENTS")
-		return list.end(each(t.Traces(ctx, t.session(), 0), *limit, func(c mcpstate.Trace) error {
+		return list.end(each(t.Traces(ctx, t.session(), nil), *limit, func(c mcpstate.Trace) error {
 			return list.row(entry{c.ID, c.Tool, c.Arguments, c.Time, float64(c.Duration) / float64(time.Millisecond), c.Error, c.RevisionBefore, c.RevisionAfter},
 				c.ID, when(c.Time), c.Tool, c.Duration.Round(100*time.Microsecond), fmt.Sprint(c.RevisionBefore, " → ", c.RevisionAfter),
 				brief(cmp.Or(c.Error, "ok"), 40), brief(string(c.Arguments), 60))

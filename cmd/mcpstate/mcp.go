@@ -62,7 +62,7 @@ each token's owner has sessions of their own.`,
 }
 
 func (a *app) runMCP(ctx context.Context, f *mcpFlags) (err error) {
-	if f.trace != "all" && f.trace != "writes" && f.trace != "none" {
+	if _, known := traceModes[f.trace]; !known {
 		return usagef("--trace is %q, not one of all, writes, none", f.trace)
 	}
 	if f.address == "" && (f.tokens != "" || f.cert != "") {
@@ -115,10 +115,14 @@ func (a *app) runMCP(ctx context.Context, f *mcpFlags) (err error) {
 	})
 }
 
+var traceModes = map[string]mcpadapter.TraceMode{"none": mcpadapter.TraceNone, "writes": mcpadapter.TraceWrites, "all": mcpadapter.TraceAll}
+
 func (f *mcpFlags) toolOptions(a *app) *mcpadapter.Options {
 	opts := f.tools
 	opts.Groups, opts.Logger = mcpadapter.AllGroups(), a.logger
-	opts.Trace, opts.UntracedReads = f.trace != "none" && !opts.ReadOnly, f.trace == "writes"
+	if !opts.ReadOnly {
+		opts.Trace = traceModes[f.trace]
+	}
 	if opts.SingleUser = f.tokens == ""; !opts.SingleUser {
 		opts.Authorize = authorizeByScope
 	}

@@ -46,7 +46,7 @@ func (f *scopeFlag) String() string { return string(f.Scope) }
 func (f *scopeFlag) Type() string   { return "SCOPE" }
 
 func (f *scopeFlag) Set(text string) error {
-	if f.Scope = memory.Scope(text); f.Scope != memory.Session && f.Scope != memory.Owner {
+	if f.Scope = memory.Scope(text); f.Scope != memory.ScopeSession && f.Scope != memory.ScopeOwner {
 		return errors.New("it is not one of session, owner")
 	}
 	return nil

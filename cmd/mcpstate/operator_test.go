@@ -118,7 +118,7 @@ func TestStoredTextCannotSteerTheTerminal(t *testing.T) {
 	s := newShell(t)
 	owner, err := application(s, nil).ForOwner(nasty)
 	noError(t, err)
-	err = owner.Trace(t.Context(), nasty, mcpstate.Call{Tool: nasty}, func(ctx context.Context) error {
+	err = owner.TraceCall(t.Context(), nasty, mcpstate.Call{Tool: nasty}, func(ctx context.Context) error {
 		_, err := owner.Write(ctx, nasty, map[string]any{nasty: nasty}, &mcpstate.WriteOptions{Reasoning: nasty})
 		return err
 	})
@@ -207,7 +207,7 @@ func TestThePageIsServedOnLoopbackOnly(t *testing.T) {
 
 func TestASessionThatHasOnlyTracesCanBeDeleted(t *testing.T) {
 	s := newShell(t)
-	noError(t, application(s, nil).Trace(t.Context(), "s", mcpstate.Call{Tool: "look"}, func(context.Context) error { return nil }))
+	noError(t, application(s, nil).TraceCall(t.Context(), "s", mcpstate.Call{Tool: "look"}, func(context.Context) error { return nil }))
 	contains(t, s.do("traces", "s"), "look")
 	s.prints(`{"deleted":true}`, "delete", "s", "--yes", "--json")
 	if left := s.do("traces", "s"); left != "" {

@@ -181,7 +181,7 @@ func (a *app) deleteCommand() *cobra.Command {
 
 // hasTraces finds a session that was never written, and so is not listed.
 func (t target) hasTraces(ctx context.Context) bool {
-	for _, err := range t.Traces(ctx, t.session(), 0) {
+	for _, err := range t.Traces(ctx, t.session(), nil) {
 		return err == nil
 	}
 	return false

@@ -184,7 +184,7 @@ func (s *shelf) damage() error {
 
 func (s *shelf) unpack(it index.Item) memory.Memory {
 	m := it.Memory()
-	m.Scope = cmp.Or(s.Scope, memory.Session)
+	m.Scope = cmp.Or(s.Scope, memory.ScopeSession)
 	return m
 }
 

@@ -224,7 +224,7 @@ func TestOnlyADamagedSessionCanBeRemovedAndItsStateSalvaged(t *testing.T) {
 func TestWhatIsNotDamageIsToldApart(t *testing.T) {
 	ctx := t.Context()
 	st := populate(t, memstore.New())
-	rewrite(t, st, root, edit(3, func(r *store.Record) { r.Meta[0]++ }))
+	rewrite(t, st, root, edit(3, func(r *store.Record) { stream.SetVersion(r.Meta, 2) }))
 	wantOne(t, st, check.NewerFormat, "upgrade")
 
 	for key, kind := range map[string]check.Kind{"other/program": check.Foreign, "@ann/default/data/s/dead/turns": check.Garbage} {

@@ -53,7 +53,7 @@ func (w *world) read(m *mcpstate.Manager[state], session string) string {
 }
 
 func (w *world) turns(m *mcpstate.Manager[state], session string) string {
-	return each(collect(w, m.Turns(w.ctx, session, 0)), func(t mcpstate.Turn) []any {
+	return each(collect(w, m.Turns(w.ctx, session, nil)), func(t mcpstate.Turn) []any {
 		return []any{t.Number, t.Revision, stamp(t.Time), t.Input, t.Output, t.Reasoning}
 	})
 }
@@ -81,7 +81,7 @@ const (
 func (w *world) expectHistory() {
 	ctx, m := w.ctx, w.states
 	want(w, sixth, w.read(m, "plan"))
-	history := collect(w, m.History(ctx, "plan", 0))
+	history := collect(w, m.History(ctx, "plan", nil))
 	want(w, "6 v 2 03:12 by key-2; 5 v 2 03:11 by key-1; 4 v 2 03:10 by key-0; 3 v 1 03:03 to three", each(history, func(r mcpstate.Revision) []any {
 		return []any{r.Number, "v", r.SchemaVersion, stamp(r.Time), r.Reasoning}
 	}))
@@ -96,17 +96,17 @@ func (w *world) expectHistory() {
 	want(w, sixth, w.at(m, "plan", mcpstate.AtCheckpoint("late")))
 	want(w, "2 6 03:16 Where to? The harbour. by the map; 1 2 03:02 Begin.", w.turns(m, "plan"))
 
-	traces := append(collect(w, m.Traces(ctx, "plan", 0)), collect(w, m.Traces(ctx, "dormant", 0))...)
+	traces := append(collect(w, m.Traces(ctx, "plan", nil)), collect(w, m.Traces(ctx, "dormant", nil))...)
 	want(w, `1 03:11 retitle {"to":"five"} 4 5 true; 1 03:30 peek  0 0 true no luck`, each(traces, func(t mcpstate.Trace) []any {
 		return []any{t.Number, stamp(t.Time), t.Tool, string(t.Arguments), t.RevisionBefore, t.RevisionAfter, t.Duration > 0, t.Error}
 	}))
-	want(w, "4", must(m.ReadAt(ctx, "plan", mcpstate.BeforeTrace(history[1].Trace)))(w).Revision)
+	want(w, "4", must(m.ReadAt(ctx, "plan", mcpstate.BeforeTrace(history[1].TraceID)))(w).Revision)
 }
 
 func (w *world) expectSessions() {
 	ctx, m := w.ctx, w.states
 	want(w, "branch 1 03:20 03:20; expiring 1 03:21 03:21 05:21 map[client:editor]; large 1 03:30 03:30; old 1 03:03 03:03; plan 6 03:01 03:13",
-		each(collect(w, m.Sessions(ctx, "")), func(s mcpstate.Session) []any {
+		each(collect(w, m.Sessions(ctx, nil)), func(s mcpstate.Session) []any {
 			fields := []any{s.ID, s.Revision, stamp(s.Created), stamp(s.Updated)}
 			if s.Expires.IsZero() && len(s.Metadata) == 0 {
 				return fields
@@ -126,7 +126,7 @@ func (w *world) expectSessions() {
 	want(w, "1 0 03:30 Deep.", w.turns(must(w.manager(w.store, longName).ForOwner(longOwner))(w), longSession))
 	odd := must(m.ForOwner(oddOwner))(w)
 	want(w, `4 ".."; 6 "100% {x}*?:"; 1 "Case"; 9 "`+strings.Repeat("L", 256)+`"; 5 "a/b\\c"; 2 "case"; 3 "con"; 7 "tab\tnul\x00"; 8 "日本語 é"`,
-		each(collect(w, odd.Sessions(ctx, "")), func(s mcpstate.Session) []any {
+		each(collect(w, odd.Sessions(ctx, nil)), func(s mcpstate.Session) []any {
 			return []any{must(odd.Read(ctx, s.ID))(w).State.Big, fmt.Sprintf("%q", s.ID)}
 		}))
 	const anonymous = "anonymous/default/sessions/"
@@ -137,10 +137,10 @@ func (w *world) expectSessions() {
 
 func (w *world) expectMemories() {
 	ctx, m := w.ctx, w.states
-	want(w, memories, w.memories(m, "plan", memory.Session))
-	want(w, memories, w.memories(m, "branch", memory.Session))
-	want(w, "drink 03:30 Prefers tea []", w.memories(m, "", memory.Owner))
-	want(w, "home 03:30 Lives afar []", w.memories(must(m.ForOwner("guest"))(w), "", memory.Owner))
+	want(w, memories, w.memories(m, "plan", memory.ScopeSession))
+	want(w, memories, w.memories(m, "branch", memory.ScopeSession))
+	want(w, "drink 03:30 Prefers tea []", w.memories(m, "", memory.ScopeOwner))
+	want(w, "home 03:30 Lives afar []", w.memories(must(m.ForOwner("guest"))(w), "", memory.ScopeOwner))
 	var document strings.Builder
 	for _, chunk := range must(m.Document(ctx, "plan", "guide.md", nil))(w) {
 		document.WriteString(chunk.Text)
@@ -175,7 +175,7 @@ func (w *world) expectReplays() {
 	want(w, "4 5 6 6 6 true 2 vehicle true 2 1 1 true", results...)
 	want(w, "unchanged true", "unchanged", slices.Equal(before, heads()))
 	_, err := w.states.Write(w.ctx, "plan", state{Title: "other"}, &mcpstate.WriteOptions{IdempotencyKey: "key-0"})
-	want(w, "reused true", "reused", errors.Is(err, mcpstate.ErrKeyReused))
+	want(w, "reused true", "reused", errors.Is(err, mcpstate.ErrIdempotencyKeyReused))
 }
 
 // expectReceipts copies again from the same source, which has lost everything.
@@ -194,7 +194,7 @@ func (w *world) expectWrites() {
 	must(m.AddTurn(ctx, "large", mcpstate.Turn{Input: "Still there?"}, nil))(w)
 	must(m.Remember(ctx, "plan", memory.Memory{ID: "vehicle", Text: "The truck is blue"}, nil))(w)
 	must(m.ForgetDocument(ctx, "plan", "guide.md", nil))(w)
-	must(m.Forget(ctx, "", "drink", &mcpstate.MemoryOptions{Scope: memory.Owner}))(w)
+	must(m.Forget(ctx, "", "drink", &mcpstate.MemoryOptions{Scope: memory.ScopeOwner}))(w)
 	for _, session := range []string{"old", "gone", "dormant", "pending"} {
 		must(m.Update(ctx, session, func(s *state) error { s.Title += "!"; return nil }, nil))(w)
 	}
@@ -202,9 +202,9 @@ func (w *world) expectWrites() {
 
 	m = w.manager(w.store, "")
 	want(w, `7 {"title":"two"} 7 {"title":"two"}`, w.read(m, "plan"), w.at(m, "plan", mcpstate.AtCheckpoint("today")))
-	want(w, "7; 6; 5; 4", each(collect(w, m.History(ctx, "plan", 0)), func(r mcpstate.Revision) []any { return []any{r.Number} }))
+	want(w, "7; 6; 5; 4", each(collect(w, m.History(ctx, "plan", nil)), func(r mcpstate.Revision) []any { return []any{r.Number} }))
 	want(w, `2 {"title":"unmigrated!"} 2 {"title":"!"} 1 {"title":"!"} 1 {"title":"!"} 0 {"title":""}`,
 		w.read(m, "old"), w.read(m, "gone"), w.read(m, "dormant"), w.read(m, "pending"), w.read(m, "branch"))
-	want(w, "12", len(collect(w, m.Turns(ctx, "large", 0))))
-	want(w, "vehicle 03:45 The truck is blue [] ", w.memories(m, "plan", memory.Session), w.memories(m, "", memory.Owner))
+	want(w, "12", len(collect(w, m.Turns(ctx, "large", nil))))
+	want(w, "vehicle 03:45 The truck is blue [] ", w.memories(m, "plan", memory.ScopeSession), w.memories(m, "", memory.ScopeOwner))
 }

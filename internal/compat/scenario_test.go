@@ -101,13 +101,13 @@ func (w *world) Embed(_ context.Context, texts []string) (vectors [][]float32, _
 func (w *world) keyedCalls() []func(key string) any {
 	ctx, m := w.ctx, w.states
 	write := func(key string) *mcpstate.WriteOptions {
-		return &mcpstate.WriteOptions{IdempotencyKey: key, Reasoning: "by " + key, Arguments: "arguments"}
+		return &mcpstate.WriteOptions{IdempotencyKey: key, Reasoning: "by " + key, Fingerprint: "arguments"}
 	}
 	four := state{Title: "four \x00 😀", Big: math.MaxUint64}
 	return []func(string) any{
 		func(key string) any { return must(m.Write(ctx, "plan", four, write(key)))(w).Revision },
 		func(key string) (revision any) {
-			ok(w, m.Trace(ctx, "plan", mcpstate.Call{Tool: "retitle", Arguments: []byte(`{"to":"five"}`)}, func(ctx context.Context) error {
+			ok(w, m.TraceCall(ctx, "plan", mcpstate.Call{Tool: "retitle", Arguments: []byte(`{"to":"five"}`)}, func(ctx context.Context) error {
 				snap, err := m.Update(ctx, "plan", func(s *state) error { *s = state{Title: "five"}; return nil }, write(key))
 				revision = snap.Revision
 				return err
@@ -175,8 +175,8 @@ func (w *world) fill() {
 	}
 
 	w.minute.Store(30)
-	must(m.Remember(ctx, "", memory.Memory{ID: "drink", Text: "Prefers tea"}, &mcpstate.MemoryOptions{Scope: memory.Owner}))(w)
-	_ = m.Trace(ctx, "dormant", mcpstate.Call{Tool: "peek"}, func(context.Context) error { return errors.New("no luck") })
+	must(m.Remember(ctx, "", memory.Memory{ID: "drink", Text: "Prefers tea"}, &mcpstate.MemoryOptions{Scope: memory.ScopeOwner}))(w)
+	_ = m.TraceCall(ctx, "dormant", mcpstate.Call{Tool: "peek"}, func(context.Context) error { return errors.New("no luck") })
 	must(m.CreateSession(ctx, &mcpstate.SessionOptions[state]{Name: "expired", State: &state{Title: "past"}, TTL: time.Minute}))(w)
 	must(m.Anonymous().CreateSession(ctx, &mcpstate.SessionOptions[state]{State: &state{Title: "nobody's"}}))(w)
 	must(w.manager(w.store, "settings").Write(ctx, "plan", state{Title: "another type"}, nil))(w)
@@ -207,7 +207,7 @@ func (w *world) fillByCopy() {
 	defer source.Close()
 	m := must(w.manager(source, "").ForOwner("guest"))(w)
 	must(m.Write(w.ctx, "copied", state{Title: "from afar"}, nil))(w)
-	must(m.Remember(w.ctx, "", memory.Memory{ID: "home", Text: "Lives afar"}, &mcpstate.MemoryOptions{Scope: memory.Owner}))(w)
+	must(m.Remember(w.ctx, "", memory.Memory{ID: "home", Text: "Lives afar"}, &mcpstate.MemoryOptions{Scope: memory.ScopeOwner}))(w)
 	must(transfer.Copy(w.ctx, source, w.store, copySource, nil))(w)
 }
 

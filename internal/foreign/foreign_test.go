@@ -55,7 +55,7 @@ func TestAStatesVersionBecomesItsSchemaVersionAndStaysInIt(t *testing.T) {
 			t.Errorf("%s gave %+v", field, r)
 		}
 		m := operator(t, st)
-		for revision := range m.History(t.Context(), "default", 0) {
+		for revision := range m.History(t.Context(), "default", nil) {
 			if revision.SchemaVersion != want {
 				t.Errorf("%s is stored at version %d", field, revision.SchemaVersion)
 			}
@@ -106,7 +106,7 @@ func TestAMemoryServersFileBecomesMemoriesOnce(t *testing.T) {
 		"Ann_Lee (person): Speaks Spanish [Ann_Lee entity person]",
 		"Ann_Lee → works_at → Acme [Acme Ann_Lee relation works_at]",
 	}
-	for session, scope := range map[string]memory.Scope{"": memory.Owner, "s": memory.Session} {
+	for session, scope := range map[string]memory.Scope{"": memory.ScopeOwner, "s": memory.ScopeSession} {
 		st := memstore.New()
 		first := must(importText(t, graph, st, foreign.Options{Session: session}))
 		before := exportOf(t, st)

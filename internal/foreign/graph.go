@@ -39,9 +39,9 @@ var graphFields = map[string][]string{
 
 func importGraph(ctx context.Context, content []byte, to store.Store, o Options) (Result, error) {
 	result := Result{Kind: MemoryServer, Session: o.Session}
-	opts := &mcpstate.MemoryOptions{Scope: memory.Owner}
+	opts := &mcpstate.MemoryOptions{Scope: memory.ScopeOwner}
 	if o.Session != "" {
-		opts.Scope = memory.Session
+		opts.Scope = memory.ScopeSession
 	}
 	err := withManager(to, o, 0, func(m *manager) error {
 		memories, err := result.parseGraph(content, o.File, m.Limits())

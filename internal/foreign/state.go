@@ -63,7 +63,7 @@ func importState(ctx context.Context, content []byte, to store.Store, o Options)
 // it has this state, or started with it.
 func (r *Result) findState(ctx context.Context, m *manager, state []byte) (taken bool, err error) {
 	var ends []mcpstate.Revision // the newest and the oldest
-	for revision, err := range m.History(ctx, r.Session, 0) {
+	for revision, err := range m.History(ctx, r.Session, nil) {
 		if err != nil {
 			return false, err
 		}

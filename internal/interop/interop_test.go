@@ -47,7 +47,7 @@ func serve[T any](sdk string) (handler http.Handler, stdio func() error, err err
 	if err != nil {
 		return nil, nil, err
 	}
-	opts := &mcpadapter.Options{Groups: mcpadapter.AllGroups(), SingleUser: true, Trace: true}
+	opts := &mcpadapter.Options{Groups: mcpadapter.AllGroups(), SingleUser: true, Trace: mcpadapter.TraceAll}
 	if sdk == "mcpgo" {
 		s := mcpgoserver.NewMCPServer("interop", "1")
 		_, err := mcpgo.Register(s, states, opts)

@@ -13,7 +13,6 @@ import (
 	"github.com/mcpstate/mcpstate"
 	"github.com/mcpstate/mcpstate/internal/journal"
 	"github.com/mcpstate/mcpstate/internal/keys"
-	"github.com/mcpstate/mcpstate/internal/stream"
 	"github.com/mcpstate/mcpstate/store"
 )
 
@@ -130,23 +129,12 @@ func (c *Console) Scopes(ctx context.Context) iter.Seq2[Scope, error] {
 // after the one with the given ID. Unlike a manager, it lists anonymous ones.
 func (c *Console) Sessions(ctx context.Context, scope Scope, prefix, after string) iter.Seq2[Session, error] {
 	return func(yield func(Session, error) bool) {
-		all := scope.key().Root()
-		for raw, err := range stream.Keys(ctx, c.store, all+store.Segment(prefix), all+store.Segment(after), 200) {
-			if err != nil {
-				yield(Session{}, err)
-				return
+		for s, err := range c.journal.List(ctx, scope.key(), prefix, after, time.Now) {
+			session := Session{s.ID, s.Revision(s.Time), s.Kept.Schema, s.Time, s.Deadline, s.Metadata, ""}
+			if err != nil && s.ID != "" {
+				session.Error, err = err.Error(), nil
 			}
-			key, ours := keys.Parse(raw)
-			if !ours {
-				continue
-			}
-			meta, _, err := c.journal.Peek(ctx, raw)
-			now := time.Now()
-			session := Session{key.Session, meta.Revision(now), meta.Kept.Schema, meta.Time, meta.Deadline, meta.Metadata, ""}
-			if err != nil {
-				session.Error = err.Error()
-			}
-			if (err != nil || meta.Exists(now)) && !yield(session, nil) {
+			if !yield(session, err) {
 				return
 			}
 		}

@@ -74,7 +74,7 @@ type (
 // once runs write unless the key has been used.
 func (k keyring) once(key, arguments string, write func() (uint64, error)) (result uint64, replayed bool, err error) {
 	if use, used := k[key]; used && use.arguments != arguments {
-		return 0, false, mcpstate.ErrKeyReused
+		return 0, false, mcpstate.ErrIdempotencyKeyReused
 	} else if used {
 		return use.result, true, nil
 	}

@@ -221,7 +221,7 @@ func result(err error, values ...any) string {
 		return strings.TrimSpace(fmt.Sprintln(values...))
 	}
 	for _, kind := range []error{
-		mcpstate.ErrConflict, mcpstate.ErrExists, mcpstate.ErrInvalid, mcpstate.ErrKeyReused, mcpstate.ErrNewerSchema, mcpstate.ErrNotFound,
+		mcpstate.ErrConflict, mcpstate.ErrExists, mcpstate.ErrInvalid, mcpstate.ErrIdempotencyKeyReused, mcpstate.ErrNewerSchema, mcpstate.ErrNotFound,
 	} {
 		if errors.Is(err, kind) {
 			return kind.Error()
@@ -270,9 +270,9 @@ func (s *stage) take(ctx context.Context, st step) (got, want string) {
 		return result(err, snap.Revision, m.decode(snap.State), snap.Replayed)
 	}
 	add := func(ctx context.Context, n int, o mcpstate.WriteOptions) (got, want string) {
-		o.Arguments = fmt.Sprint("add ", n)
+		o.Fingerprint = fmt.Sprint("add ", n)
 		change := func(state *json.RawMessage) error { *state = m.encode(m.decode(*state) + n); return nil }
-		return written(m.Update(ctx, id, change, &o)), v.revise(o, o.Arguments, true, func(old int) (int, error) { return old + n, nil })
+		return written(m.Update(ctx, id, change, &o)), v.revise(o, o.Fingerprint, true, func(old int) (int, error) { return old + n, nil })
 	}
 	switch st.Verb {
 	case "update":
@@ -311,20 +311,20 @@ func (s *stage) take(ctx context.Context, st step) (got, want string) {
 		return result(err, added.Number), v.addTurn(o.IdempotencyKey, st.Value)
 	case "trace":
 		before := v.current().number
-		err := m.Trace(ctx, id, mcpstate.Call{Tool: "add"}, func(ctx context.Context) error {
+		err := m.TraceCall(ctx, id, mcpstate.Call{Tool: "add"}, func(ctx context.Context) error {
 			for i := 0; i < st.Value%3 && got == want; i++ {
 				got, want = add(ctx, 1, mcpstate.WriteOptions{})
 			}
 			return nil
 		})
 		var newest mcpstate.Trace
-		for newest = range m.Traces(ctx, id, 0) {
+		for newest = range m.Traces(ctx, id, nil) {
 			break
 		}
 		v.trace(newest.ID, before)
 		return result(err, got), want
 	case "remember", "forget":
-		opts, memories := &mcpstate.MemoryOptions{Scope: memory.Owner}, s.ownerMemories[at.owner]
+		opts, memories := &mcpstate.MemoryOptions{Scope: memory.ScopeOwner}, s.ownerMemories[at.owner]
 		if st.Point%3 > 0 {
 			if st.Verb == "remember" {
 				v.work()
@@ -368,13 +368,13 @@ func (p program) describe(ctx context.Context, id string) string {
 		snap, err := p.ReadAt(ctx, id, at)
 		return result(err, snap.Revision, p.decode(snap.State))
 	}
-	for s := range reporting(&text, p.Sessions(ctx, "")) {
+	for s := range reporting(&text, p.Sessions(ctx, nil)) {
 		if s.ID == id {
 			fmt.Fprintln(&text, "listed at", s.Revision, "expiring at", int(max(0, s.Expires.Sub(epoch)).Minutes()))
 		}
 	}
 	fmt.Fprintln(&text, "state", readAt(mcpstate.Point{}))
-	for r := range reporting(&text, p.History(ctx, id, 0)) {
+	for r := range reporting(&text, p.History(ctx, id, nil)) {
 		fmt.Fprintln(&text, "revision of schema", r.SchemaVersion, readAt(mcpstate.AtRevision(r.Number)))
 	}
 	checkpoints, err := p.Checkpoints(ctx, id)
@@ -382,10 +382,10 @@ func (p program) describe(ctx context.Context, id string) string {
 	for _, c := range checkpoints {
 		fmt.Fprintln(&text, "checkpoint", c.Name, readAt(mcpstate.AtCheckpoint(c.Name)))
 	}
-	for t := range reporting(&text, p.Turns(ctx, id, 0)) {
+	for t := range reporting(&text, p.Turns(ctx, id, nil)) {
 		fmt.Fprintln(&text, "turn", t.Input, t.Revision)
 	}
-	for t := range reporting(&text, p.Traces(ctx, id, 0)) {
+	for t := range reporting(&text, p.Traces(ctx, id, nil)) {
 		fmt.Fprintln(&text, "trace", t.RevisionBefore, t.RevisionAfter, readAt(mcpstate.BeforeTrace(t.ID)))
 	}
 	memories := func(scope memory.Scope) map[string]string {
@@ -395,7 +395,7 @@ func (p program) describe(ctx context.Context, id string) string {
 		}
 		return texts
 	}
-	fmt.Fprintln(&text, "memories", memories(memory.Session), memories(memory.Owner))
+	fmt.Fprintln(&text, "memories", memories(memory.ScopeSession), memories(memory.ScopeOwner))
 	return text.String()
 }
 

@@ -123,7 +123,7 @@ func auditAfterKill(ctx context.Context, url, session string, updates, turns pro
 		return err
 	}
 	var entries []int
-	for turn, err := range m.Turns(ctx, session, 0) {
+	for turn, err := range m.Turns(ctx, session, nil) {
 		entry, malformed := strconv.Atoi(turn.Input)
 		if err := errors.Join(err, malformed); err != nil {
 			return fmt.Errorf("%w: %w", errUnreadable, err)
@@ -134,7 +134,7 @@ func auditAfterKill(ctx context.Context, url, session string, updates, turns pro
 		return fmt.Errorf("turns: %w", err)
 	}
 	// Whatever was being forked or deleted is whole or gone.
-	for listed, err := range m.Sessions(ctx, "") {
+	for listed, err := range m.Sessions(ctx, nil) {
 		if err == nil && strings.HasPrefix(listed.ID, "fork") {
 			err = auditFork(ctx, m, listed.ID)
 		}

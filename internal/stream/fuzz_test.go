@@ -20,16 +20,16 @@ func FuzzEnvelopeIsReadExactlyOrRefused(f *testing.F) {
 	f.Fuzz(func(t *testing.T, meta []byte, mend bool) {
 		// Without a right checksum, little would reach the rest of the parser.
 		if meta = bytes.Clone(meta); mend && len(meta) >= 5 {
-			binary.BigEndian.PutUint32(meta[1:], checksum(meta[5:]))
+			binary.BigEndian.PutUint32(meta[1:], envelopeSum(meta))
 		}
-		r, err := unwrap("key", store.Record{Seq: 1, Meta: meta})
+		r, err := Unwrap("key", store.Record{Seq: 1, Meta: meta})
 		if err != nil {
 			if !errors.Is(err, store.ErrDamaged) && !errors.Is(err, store.ErrNewerFormat) && !errors.Is(err, sealmark.ErrNoKey) {
 				t.Fatalf("got an error of no known kind: %v", err)
 			}
 			return
 		}
-		if _, _, err := r.ledger.find(NewOnce("key")); err != nil && !errors.Is(err, ErrKeyReused) {
+		if _, _, err := r.ledger.find(NewOnce("key")); err != nil && !errors.Is(err, ErrIdempotencyKeyReused) {
 			t.Fatal(err)
 		}
 		r.Seq = r.ledger.at // only that record is given the keys
@@ -51,11 +51,11 @@ func FuzzAChangedRecordIsNoticed(f *testing.F) {
 		} else {
 			raw.Data[i-len(raw.Meta)] ^= flip
 		}
-		got, err := unwrap("key", raw)
+		got, err := Unwrap("key", raw)
 		if err == nil {
 			err = got.Verify()
 		}
-		if (err == nil) != (flip == 0) || err == nil && !bytes.Equal(got.Meta, meta) {
+		if (err == nil) != (flip == 0) || errors.Is(err, store.ErrNewerFormat) || err == nil && !bytes.Equal(got.Meta, meta) {
 			t.Fatalf("with %#x flipped at %d, got %q and %v", flip, at, got.Meta, err)
 		}
 	})

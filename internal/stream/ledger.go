@@ -11,8 +11,8 @@ import (
 	"github.com/mcpstate/mcpstate/store"
 )
 
-// ErrKeyReused means that an idempotency key came back with other arguments.
-var ErrKeyReused = errors.New("the idempotency key was already used with other arguments; use a new key for a new request")
+// ErrIdempotencyKeyReused means that an idempotency key came back with other arguments.
+var ErrIdempotencyKeyReused = errors.New("the idempotency key was already used with other arguments; use a new key for a new request")
 
 // A ledger entry is the start of the key's SHA-256, the start of the arguments'
 // SHA-256, and the result of the write.
@@ -62,7 +62,7 @@ func (l ledger) find(once Once) (result uint64, found bool, err error) {
 			return binary.BigEndian.Uint64(entry[len(once.digest):]), true, nil
 		}
 		if bytes.HasPrefix(entry, once.digest[:keyBytes]) {
-			return 0, false, ErrKeyReused
+			return 0, false, ErrIdempotencyKeyReused
 		}
 	}
 	return 0, false, nil

@@ -11,19 +11,16 @@ import (
 	"github.com/mcpstate/mcpstate/store"
 )
 
-// Unwrap checks a stored record's envelope and removes it.
-func Unwrap(key string, raw store.Record) (Record, error) { return unwrap(key, raw) }
-
 // Ledger returns the Seq of the record that held the stream's idempotency keys
 // when r was written, or 0, and their checksum.
 func (r Record) Ledger() (seq uint64, sum uint32) { return r.ledger.at, r.ledger.sum }
 
 // Raw yields a stream's records as they are stored, starting at from. It ends
 // after an error.
-func Raw(ctx context.Context, st store.Store, key string, from uint64) iter.Seq2[store.Record, error] {
+func Raw(ctx context.Context, st store.Store, key string, from uint64, opts store.ReadOptions) iter.Seq2[store.Record, error] {
 	return func(yield func(store.Record, error) bool) {
 		for next := from; ; {
-			page, err := st.Read(ctx, key, next, store.ReadOptions{})
+			page, err := st.Read(ctx, key, next, opts)
 			if err != nil {
 				yield(store.Record{}, err)
 			}

@@ -20,7 +20,7 @@ var ErrGone = fmt.Errorf("%w: a record is missing", store.ErrDamaged)
 // The envelope of every record's Meta, with integers in big-endian order:
 //
 //	1 byte   format version
-//	4 bytes  CRC-32C of the rest of Meta
+//	4 bytes  CRC-32C of all else in Meta
 //	4 bytes  CRC-32C of Data
 //	8 bytes  Seq of the record that holds the stream's idempotency keys, or 0
 //	4 bytes  CRC-32C of those keys
@@ -35,6 +35,14 @@ const (
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 func checksum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }
+
+func envelopeSum(meta []byte) uint32 { return crc32.Update(checksum(meta[:1]), castagnoli, meta[5:]) }
+
+// SetVersion fills in the first five bytes of an envelope.
+func SetVersion(meta []byte, version byte) {
+	meta[0] = version
+	binary.BigEndian.PutUint32(meta[1:], envelopeSum(meta))
+}
 
 // A Record is a stored record without its envelope. A writer makes one with
 // [NewRecord].
@@ -103,23 +111,23 @@ func wrap(r Record, l ledger) store.Record {
 		held = nil
 	}
 	meta := make([]byte, 5, envelopeBytes+len(held)+len(r.Meta))
-	meta[0] = formatVersion
 	meta = binary.BigEndian.AppendUint32(meta, r.dataSum)
 	meta = binary.BigEndian.AppendUint64(meta, l.at)
 	meta = binary.BigEndian.AppendUint32(meta, l.sum)
 	meta = binary.BigEndian.AppendUint16(meta, uint16(len(held)))
 	meta = append(append(meta, held...), r.Meta...)
-	binary.BigEndian.PutUint32(meta[1:], checksum(meta[5:]))
+	SetVersion(meta, formatVersion)
 	return store.Record{Seq: r.Seq, ID: r.ID, Meta: meta, Data: r.Data}
 }
 
-func unwrap(key string, raw store.Record) (Record, error) {
+// Unwrap checks a stored record's envelope and removes it.
+func Unwrap(key string, raw store.Record) (Record, error) {
 	r, meta := Record{Seq: raw.Seq, ID: raw.ID, Data: raw.Data, key: key}, raw.Meta
 	if sealmark.On(meta) {
 		return r, fmt.Errorf("%w: record %d of %s is encrypted; put sealed: before the store's URL and set MCPSTATE_KEYS", sealmark.ErrNoKey, raw.Seq, key)
 	}
 	// Every format keeps the first five bytes, so that damage is not taken for an upgrade.
-	if len(meta) < 5 || binary.BigEndian.Uint32(meta[1:]) != checksum(meta[5:]) {
+	if len(meta) < 5 || binary.BigEndian.Uint32(meta[1:]) != envelopeSum(meta) {
 		return r, r.damaged("has metadata that fails its checksum")
 	}
 	if meta[0] > formatVersion {
@@ -151,7 +159,7 @@ func Read(ctx context.Context, st store.Store, key string, from uint64, opts sto
 	}
 	records := make([]Record, 0, len(page))
 	for _, raw := range page {
-		r, err := unwrap(key, raw)
+		r, err := Unwrap(key, raw)
 		if err != nil && len(records) == 0 {
 			return nil, err
 		} else if err != nil {
@@ -183,5 +191,5 @@ func Peek(ctx context.Context, st store.Store, key string) (Record, error) {
 	} else if err != nil {
 		return Record{}, err
 	}
-	return unwrap(key, raw)
+	return Unwrap(key, raw)
 }

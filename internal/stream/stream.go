@@ -84,9 +84,14 @@ func (s *Set[S]) Load(ctx context.Context, key string) (*Head[S], error) {
 // View calls read with a stream's head, and again with a later head if read
 // finds that a record has since been pruned.
 func (s *Set[S]) View(ctx context.Context, key string, read func(*Head[S]) error) error {
+	return View(func() (*Head[S], error) { return s.Load(ctx, key) }, read)
+}
+
+// View is [Set.View] for a caller with its own way to load the head.
+func View[S any](load func() (*Head[S], error), read func(*Head[S]) error) error {
 	var tried *Head[S]
 	for {
-		head, err := s.Load(ctx, key)
+		head, err := load()
 		if err != nil {
 			return err
 		}
@@ -167,7 +172,7 @@ func (s *Set[S]) fetchRecord(ctx context.Context, key string, known *Head[S]) (*
 }
 
 func (s *Set[S]) resolve(ctx context.Context, key string, raw store.Record, known *Head[S]) (*Head[S], error) {
-	record, err := unwrap(key, raw)
+	record, err := Unwrap(key, raw)
 	if err != nil {
 		return nil, err
 	}

@@ -13,19 +13,13 @@ import (
 // an error.
 func Forward(ctx context.Context, st store.Store, key string, from uint64, opts store.ReadOptions) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		for next := from; ; {
-			page, err := Read(ctx, st, key, next, opts)
-			if err != nil {
-				yield(Record{}, err)
+		for raw, err := range Raw(ctx, st, key, from, opts) {
+			var r Record
+			if err == nil {
+				r, err = Unwrap(key, raw)
 			}
-			if len(page) == 0 {
+			if !yield(r, err) || err != nil {
 				return
-			}
-			for _, r := range page {
-				if !yield(r, nil) {
-					return
-				}
-				next = r.Seq + 1
 			}
 		}
 	}
@@ -45,7 +39,7 @@ func Backward(ctx context.Context, st store.Store, key string, last uint64, meta
 				return
 			}
 			for _, raw := range slices.Backward(page) {
-				if r, err := unwrap(key, raw); !yield(r, err) || err != nil {
+				if r, err := Unwrap(key, raw); !yield(r, err) || err != nil {
 					return
 				}
 			}

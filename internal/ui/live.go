@@ -166,8 +166,8 @@ func (s *server) summary(ctx context.Context, scope operator.Scope, id string) (
 		return nil, err
 	}
 	// The timeline reports what is wrong with these two.
-	turn, _, _ := first(states.Turns(ctx, id, 0))
-	trace, _, _ := first(states.Traces(ctx, id, 0))
+	turn, _, _ := first(states.Turns(ctx, id, nil))
+	trace, _, _ := first(states.Traces(ctx, id, nil))
 	sum := &summary{session, turn.Number, trace.Number, []checkpoint{}}
 	checkpoints, err := states.Checkpoints(ctx, id)
 	for _, c := range checkpoints {

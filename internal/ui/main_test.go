@@ -101,7 +101,7 @@ func (s *site) turn(session, input, output string) {
 func (s *site) call(session, tool, arguments, reasoning, failure string, states ...string) {
 	s.Helper()
 	s.tick()
-	_ = s.agent.Trace(s.Context(), session, mcpstate.Call{Tool: tool, Arguments: json.RawMessage(arguments)}, func(ctx context.Context) error {
+	_ = s.agent.TraceCall(s.Context(), session, mcpstate.Call{Tool: tool, Arguments: json.RawMessage(arguments)}, func(ctx context.Context) error {
 		for _, state := range states {
 			check(s, s.writeIn(ctx, session, state, reasoning))
 		}
@@ -197,5 +197,5 @@ func (s *site) plan() {
 	s.turn(planned, "Where did the migration task go?", "It is not in the plan that I can see.")
 
 	must(s.agent.Remember(s.Context(), planned, memory.Memory{Text: "The migration needs a staging copy of the orders table.", Tags: []string{"database"}}, nil))(s)
-	must(s.agent.Remember(s.Context(), planned, memory.Memory{Text: "Releases go out on Tuesdays, never on Fridays."}, &mcpstate.MemoryOptions{Scope: memory.Owner}))(s)
+	must(s.agent.Remember(s.Context(), planned, memory.Memory{Text: "Releases go out on Tuesdays, never on Fridays."}, &mcpstate.MemoryOptions{Scope: memory.ScopeOwner}))(s)
 }

@@ -50,7 +50,7 @@ func readMemories(ctx context.Context, r request) (memoryPage, error) {
 		page.More, page.Warning = len(found.Results) > maxMemories, problemOf(found.Warning)
 		return page, err
 	}
-	scopes := []memory.Scope{memory.Session, memory.Owner}
+	scopes := []memory.Scope{memory.ScopeSession, memory.ScopeOwner}
 	if scopeOf(r.form).Anonymous {
 		scopes = scopes[:1] // they have no owner
 	}

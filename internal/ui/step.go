@@ -82,11 +82,11 @@ func (s step) brief() step {
 func (r request) steps(ctx context.Context, t track, before uint64) iter.Seq2[step, error] {
 	switch t {
 	case turns:
-		return asSteps(t, r.states.Turns(ctx, r.session, before), func(e mcpstate.Turn) step {
+		return asSteps(t, r.states.Turns(ctx, r.session, &mcpstate.ListOptions{Before: before}), func(e mcpstate.Turn) step {
 			return step{Number: e.Number, Revision: e.Revision, Time: e.Time, Reasoning: e.Reasoning, Input: e.Input, Output: e.Output, ended: e.Time}
 		})
 	case calls:
-		return asSteps(t, r.states.Traces(ctx, r.session, before), func(e mcpstate.Trace) step {
+		return asSteps(t, r.states.Traces(ctx, r.session, &mcpstate.ListOptions{Before: before}), func(e mcpstate.Trace) step {
 			c := &call{
 				Number: e.Number, Tool: e.Tool, Arguments: string(e.Arguments), Millis: e.Duration.Seconds() * 1000,
 				Error: e.Error, Before: e.RevisionBefore, After: e.RevisionAfter,
@@ -94,8 +94,8 @@ func (r request) steps(ctx context.Context, t track, before uint64) iter.Seq2[st
 			return step{Number: e.Number, Revision: e.RevisionAfter, Time: e.Time, Call: c, trace: e.ID, ended: e.Time.Add(e.Duration)}
 		})
 	}
-	return asSteps(t, r.states.History(ctx, r.session, before), func(e mcpstate.Revision) step {
-		return step{Number: e.Number, Revision: e.Number, Time: e.Time, Reasoning: e.Reasoning, Schema: e.SchemaVersion, trace: e.Trace}
+	return asSteps(t, r.states.History(ctx, r.session, &mcpstate.ListOptions{Before: before}), func(e mcpstate.Revision) step {
+		return step{Number: e.Number, Revision: e.Number, Time: e.Time, Reasoning: e.Reasoning, Schema: e.SchemaVersion, trace: e.TraceID}
 	})
 }
 

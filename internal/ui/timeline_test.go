@@ -62,8 +62,8 @@ func TestTheTimelineMergesRevisionsTurnsAndCalls(t *testing.T) {
 func TestACallIsTiedOnlyToWhatItWrote(t *testing.T) {
 	s := newSite(t, agentOptions{})
 	s.write("s", `{"n":0}`, "")
-	check(t, s.agent.Trace(t.Context(), "s", mcpstate.Call{Tool: "reader"}, func(context.Context) error {
-		return s.agent.Trace(t.Context(), "s", mcpstate.Call{Tool: "slow"}, func(ctx context.Context) error {
+	check(t, s.agent.TraceCall(t.Context(), "s", mcpstate.Call{Tool: "reader"}, func(context.Context) error {
+		return s.agent.TraceCall(t.Context(), "s", mcpstate.Call{Tool: "slow"}, func(ctx context.Context) error {
 			check(t, s.writeIn(ctx, "s", `{"n":1}`, ""))
 			s.call("s", "quick", `{}`, "", "", `{"n":2}`)
 			return nil

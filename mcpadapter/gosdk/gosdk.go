@@ -71,8 +71,7 @@ func Register[T any](server *mcp.Server, states *mcpstate.Manager[T], opts *mcpa
 // "default". It applies the rate limit and Options.Authorize, and marks a
 // resource's contents as private to caches.
 //
-// For an anonymous caller the manager refuses any session but a handle, which
-// its CreateSession mints.
+// [mcpadapter.Adapter.Session] says what each kind of caller's manager can reach.
 func (t *Tools[T]) Session(ctx context.Context, req mcp.Request) (*mcpstate.Manager[T], string, error) {
 	request, err := describe(ctx, req)
 	if err != nil {

@@ -57,7 +57,7 @@ func (t *Tools[T]) trace(ctx context.Context, req *mcp.CallToolRequest, run step
 	if err != nil {
 		return run(ctx)
 	}
-	t.adapter.Trace(ctx, request, func(ctx context.Context) error {
+	t.adapter.TraceCall(ctx, request, func(ctx context.Context) error {
 		result, err = run(ctx)
 		if called, ok := result.(*mcp.CallToolResult); err == nil && ok && called != nil && called.IsError {
 			return failureOf(called)

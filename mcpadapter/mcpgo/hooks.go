@@ -15,7 +15,7 @@ import (
 
 func (t *Tools[T]) trace(next server.ToolHandlerFunc) server.ToolHandlerFunc {
 	return func(ctx context.Context, req mcp.CallToolRequest) (result *mcp.CallToolResult, err error) {
-		t.adapter.Trace(ctx, describe(ctx, req), func(ctx context.Context) error {
+		t.adapter.TraceCall(ctx, describe(ctx, req), func(ctx context.Context) error {
 			if result, err = next(ctx, req); err == nil && result != nil && result.IsError {
 				return failureOf(result)
 			}

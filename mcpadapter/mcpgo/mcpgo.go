@@ -49,7 +49,7 @@ func Register[T any](s *server.MCPServer, states *mcpstate.Manager[T], opts *mcp
 		return nil, err
 	}
 	t.addHooks()
-	if opts != nil && opts.Trace {
+	if opts != nil && opts.Trace != mcpadapter.TraceNone {
 		s.Use(t.trace)
 	}
 	for _, tool := range adapter.Tools() {
@@ -68,8 +68,7 @@ func Register[T any](s *server.MCPServer, states *mcpstate.Manager[T], opts *mcp
 // to the request's caller, and the request's session_id argument, or else
 // "default". It applies the rate limit and Options.Authorize.
 //
-// For an anonymous caller the manager refuses any session but a handle, which
-// its CreateSession mints.
+// [mcpadapter.Adapter.Session] says what each kind of caller's manager can reach.
 func (t *Tools[T]) Session(ctx context.Context, req mcp.CallToolRequest) (*mcpstate.Manager[T], string, error) {
 	return t.adapter.Session(ctx, describe(ctx, req))
 }

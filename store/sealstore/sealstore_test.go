@@ -293,7 +293,7 @@ func TestSecretIsInNoFileAndNoLog(t *testing.T) {
 		logger := slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 		states, err := mcpstate.Open(ctx, scheme+filepath.Join(dir, "state"), &mcpstate.Options[map[string]string]{Logger: logger})
 		must(t, err)
-		must(t, states.Trace(ctx, "s", mcpstate.Call{Tool: marker}, func(ctx context.Context) error {
+		must(t, states.TraceCall(ctx, "s", mcpstate.Call{Tool: marker}, func(ctx context.Context) error {
 			_, err := states.Write(ctx, "s", map[string]string{marker: marker}, &mcpstate.WriteOptions{Reasoning: marker, IdempotencyKey: marker})
 			return err
 		}))

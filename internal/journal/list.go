@@ -1,0 +1,38 @@
+package journal
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/mcpstate/mcpstate/internal/keys"
+	"github.com/mcpstate/mcpstate/internal/stream"
+	"github.com/mcpstate/mcpstate/store"
+)
+
+// Listed is a session that exists, or that could not be read.
+type Listed struct {
+	ID string
+	Meta
+}
+
+// List yields the sessions in the space and name of a key whose IDs start with
+// prefix, from after the one with the given ID. An error without an ID ends it.
+func (j *Journal) List(ctx context.Context, in keys.Key, prefix, after string, now func() time.Time) iter.Seq2[Listed, error] {
+	return func(yield func(Listed, error) bool) {
+		for raw, err := range stream.Keys(ctx, j.store, in.Root()+store.Segment(prefix), in.Root()+store.Segment(after), 100) {
+			if err != nil {
+				yield(Listed{}, err)
+				return
+			}
+			key, ours := keys.Parse(raw)
+			if !ours {
+				continue
+			}
+			meta, _, err := j.Peek(ctx, raw)
+			if (err != nil || meta.Exists(now())) && !yield(Listed{key.Session, meta}, err) {
+				return
+			}
+		}
+	}
+}
