@@ -27,6 +27,7 @@ type OpenAIOptions struct {
 	// APIKey, if set, is sent as a bearer token.
 	APIKey string
 	// Dimensions, if set, asks for shorter vectors, of models that can make them.
+	// llama.cpp ignores it.
 	Dimensions int
 	// BatchSize is the most texts in one request. The default is 32.
 	BatchSize int

@@ -91,9 +91,11 @@ func TestLongTextsKeepARequestSmall(t *testing.T) {
 
 func TestTextOverTheModelsLimitIsEmbeddedInPieces(t *testing.T) {
 	for message, status := range map[string]int{
-		"This model's maximum context length is 8192 tokens":                           400,
-		"the input length exceeds the context length":                                  400,
-		"input (992 tokens) is too large to process. increase the physical batch size": 500,
+		"This model's maximum context length is 8192 tokens":                            400,
+		"the input length exceeds the context length":                                   400,
+		"input (992 tokens) is too large to process. increase the physical batch size":  500,
+		"input (402 tokens) is larger than the max context size (256 tokens). skipping": 400,
+		"Invalid 'input[0]': maximum input length is 8192 tokens.":                      400,
 		"from a proxy": 413,
 	} {
 		s := service{refuse: func(w http.ResponseWriter, _ int, r request) {
