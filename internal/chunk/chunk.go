@@ -19,10 +19,14 @@ const (
 	// maxBytes is about 400 tokens, which small embedding models still take whole.
 	maxBytes        = 1600
 	maxHeadingBytes = 200
+
+	// The parser's time is quadratic in the depth of lists and in inline markup.
+	maxDepth       = 16
+	maxMarkupBytes = 1000
 )
 
 // A Chunk is a passage of a document. Joined in order, the texts of a document's
-// chunks are the document, with LF for its line endings and no blank chunks.
+// chunks are the document, with LF for its line endings. A blank one has none.
 type Chunk struct {
 	Heading string
 	Text    string
@@ -36,10 +40,11 @@ func Markdown(document []byte) []Chunk {
 	document = withLF(document)
 	body := frontMatter(document)
 	source := document[body:]
-	root := parser.NewParser(
-		parser.WithBlockParsers(parser.DefaultBlockParsers()...),
+	root := blockParser().Parse(text.NewReader(source))
+	inline := parser.NewParser(
+		parser.WithBlockParsers(util.Prioritized(parser.NewParagraphParser(), 0)),
 		parser.WithInlineParsers(parser.DefaultInlineParsers()...),
-	).Parse(text.NewReader(source))
+	)
 
 	var chunks []Chunk
 	var titles [6]string
@@ -52,10 +57,12 @@ func Markdown(document []byte) []Chunk {
 		// A heading with nothing under it but a lower one stays with that.
 		if above, ok := h.PreviousSibling().(*ast.Heading); !ok || above.Level >= h.Level {
 			line := body + bytes.LastIndexByte(source[:h.Lines().At(0).Start], '\n') + 1
-			chunks, start = cut(chunks, heading, string(document[start:line])), line
+			if section := string(document[start:line]); !blank(section) {
+				chunks, start = cut(chunks, heading, section), line
+			}
 		}
 		clear(titles[h.Level:])
-		titles[h.Level-1], heading = title(h, source), ""
+		titles[h.Level-1], heading = title(inline, h.Lines().Value(source)), ""
 		for _, t := range titles {
 			if t != "" {
 				heading += Separator + t
@@ -64,6 +71,29 @@ func Markdown(document []byte) []Chunk {
 		heading = strings.TrimPrefix(heading, Separator)
 	}
 	return cut(chunks, heading, string(document[start:]))
+}
+
+// blockParser returns a parser of blocks alone, down to maxDepth.
+func blockParser() parser.Parser {
+	blocks := parser.DefaultBlockParsers()
+	for i, b := range blocks {
+		blocks[i].Value = shallow{b.Value.(parser.BlockParser)}
+	}
+	return parser.NewParser(parser.WithBlockParsers(blocks...))
+}
+
+type shallow struct{ parser.BlockParser }
+
+func (s shallow) Open(parent ast.Node, reader text.Reader, pc parser.Context) (ast.Node, parser.State) {
+	depth := 0
+	for above := parent; above != nil; above = above.Parent() {
+		depth++
+	}
+	// A list needs its items, and text its paragraph, which has no trigger.
+	if depth > maxDepth && parent.Kind() != ast.KindList && s.Trigger() != nil {
+		return nil, parser.NoChildren
+	}
+	return s.BlockParser.Open(parent, reader, pc)
 }
 
 // frontMatter returns the length of a leading YAML block, whose closing line
@@ -77,9 +107,10 @@ func frontMatter(document []byte) int {
 }
 
 // title returns a heading's words without their markup.
-func title(h *ast.Heading, source []byte) string {
+func title(inline parser.Parser, source []byte) string {
+	source = source[:min(len(source), maxMarkupBytes)]
 	var words []byte
-	_ = ast.Walk(h, func(node ast.Node, entering bool) (ast.WalkStatus, error) {
+	_ = ast.Walk(inline.Parse(text.NewReader(source)), func(node ast.Node, entering bool) (ast.WalkStatus, error) {
 		switch node := node.(type) {
 		case *ast.Text:
 			if !entering && node.IsRaw() {
@@ -101,15 +132,20 @@ func title(h *ast.Heading, source []byte) string {
 }
 
 func cut(chunks []Chunk, heading, section string) []Chunk {
+	if blank(section) {
+		return chunks
+	}
 	for section != "" {
 		end := boundary(section)
-		if strings.TrimSpace(section[:end]) != "" {
-			chunks = append(chunks, Chunk{heading, section[:end]})
+		if len(section) <= 2*maxBytes && blank(section[end:]) {
+			end = len(section) // rather than a chunk with nothing to recall
 		}
-		section = section[end:]
+		chunks, section = append(chunks, Chunk{heading, section[:end]}), section[end:]
 	}
 	return chunks
 }
+
+func blank(s string) bool { return strings.TrimSpace(s) == "" }
 
 // boundary returns the length of the first chunk of a section.
 func boundary(section string) int {

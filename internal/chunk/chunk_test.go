@@ -41,3 +41,48 @@ func TestLongTextIsCutAtTheWidestGapAndLosesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestBlankSpaceIsKeptWithTheTextBesideIt(t *testing.T) {
+	full := strings.Repeat("x", maxBytes)
+	for document, count := range map[string]int{
+		"\n\n# A\na":                     1,
+		full + "\n\n# A\na":              2,
+		strings.Repeat("\n", 5000) + "a": 4, // too much to join a chunk
+		"a" + strings.Repeat(" ", 5000):  3,
+	} {
+		chunks, joined := Markdown([]byte(document)), ""
+		for _, c := range chunks {
+			joined += c.Text
+		}
+		if joined != document || len(chunks) != count {
+			t.Errorf("%.20q came back as %d chunks of %d bytes, want %d of %d", document, len(chunks), len(joined), count, len(document))
+		}
+	}
+	if chunks := Markdown([]byte(" \n\n")); chunks != nil {
+		t.Errorf("a blank document has the chunks %q", chunks)
+	}
+}
+
+// In quadratic time, each of these would take from minutes to hours.
+func TestMarkupThatNeverClosesIsCutInLinearTime(t *testing.T) {
+	for _, unit := range []string{"- ", "> 1. ", "[a](", "*a_ "} {
+		markup := strings.Repeat(unit, 1<<20/len(unit))
+		chunks := Markdown([]byte(markup + "x\n\n# " + markup + "\ntext\n\n# End\n"))
+		if last := chunks[len(chunks)-1]; last != (Chunk{"End", "# End\n"}) {
+			t.Errorf("after %q, the last chunk is %q", unit, last)
+		}
+	}
+}
+
+func FuzzChunksJoinToTheDocument(f *testing.F) {
+	f.Add("---\na: b\n---\n\n# A\n" + strings.Repeat("- ", 40) + "a\n" + strings.Repeat("  ", 39) + "- b\n\nB\n==\n")
+	f.Fuzz(func(t *testing.T, document string) {
+		var joined strings.Builder
+		for _, c := range Markdown([]byte(document)) {
+			joined.WriteString(c.Text)
+		}
+		if strings.TrimSpace(document) != "" && joined.String() != string(withLF([]byte(document))) {
+			t.Fatalf("came back as %q", joined.String())
+		}
+	})
+}
