@@ -40,7 +40,7 @@ func (x *Index) Bytes() int {
 func (x *Index) Add(it Item) {
 	place := uint32(len(x.items))
 	it.fields = x.keep(it.fields)
-	x.items = append(x.items, it)
+	x.items = push(x.items, it)
 	x.live++
 	x.textBytes += len(it.fields)
 	if it.Kind() != memory.KindTurn {
@@ -49,6 +49,14 @@ func (x *Index) Add(it Item) {
 	if it.Kind() == memory.KindMemory {
 		x.byText.add(it.Text(), place, x.textAt)
 	}
+}
+
+// push is append for what an index keeps. Growing by a sixteenth wastes less room.
+func push[E any](s []E, e E) []E {
+	if len(s) == cap(s) {
+		s = append(slices.Grow([]E(nil), len(s)+len(s)/16+2), s...)
+	}
+	return append(s, e)
 }
 
 // keep copies fields into a slab, which spares the rounding of small allocations.

@@ -161,3 +161,17 @@ func TestSizeEstimateIsNearTheHeapAndFallsWithRemovals(t *testing.T) {
 		t.Errorf("a hundredth of the items take %d of %d bytes", x.Bytes(), estimate)
 	}
 }
+
+func TestReplacedVectorsDoNotPileUp(t *testing.T) {
+	const items, dimensions = 100, 1024
+	var x Index
+	for seq := 1; seq <= items; seq++ {
+		x.Add(note(seq, "text"))
+	}
+	for n := range uint64(50 * items) {
+		x.SetVector(1+n%items, items+1+n, newVector(1, dimensions))
+	}
+	if needed := 2 * items * dimensions; x.Bytes() > 5*needed {
+		t.Errorf("%d bytes of vectors take %d", needed, x.Bytes())
+	}
+}

@@ -73,7 +73,7 @@ func (x *Index) Prepare(language *terms.Language) {
 			}
 			length = min(length+1, math.MaxUint16)
 		}
-		k.lengths, k.total = append(k.lengths, uint16(length)), k.total+length
+		k.lengths, k.total = push(k.lengths, uint16(length)), k.total+length
 		if it.Kind() == memory.KindTurn {
 			t := turn{asks: it.asks()}
 			if place > 0 {
@@ -112,19 +112,16 @@ func termsOf(reader *terms.Reader, it Item, found []string) (_ []string, words i
 func (k *keywords) post(term string, place int, leads bool) {
 	list := k.list(term)
 	if list == nil {
-		k.lists = append(k.lists, postingList{term: strings.Clone(term)})
+		k.lists = push(k.lists, postingList{term: strings.Clone(term)})
 		k.byTerm.add(term, uint32(len(k.lists)-1), k.termAt)
 		k.size += len(term) + 8
 		list = &k.lists[len(k.lists)-1]
 	}
 	last := len(list.postings) - 1
 	if last < 0 || list.postings[last].place() != place {
-		if room := cap(list.postings); last+1 == room {
-			// Growing by an eighth wastes less than append's doubling.
-			list.postings = append(slices.Grow([]posting(nil), room+room/8+2), list.postings...)
-			k.size += 4 * (cap(list.postings) - room)
-		}
-		list.postings = append(list.postings, postingAt(place))
+		room := cap(list.postings)
+		list.postings = push(list.postings, postingAt(place))
+		k.size += 4 * (cap(list.postings) - room)
 		list.live++
 		last++
 	}

@@ -136,13 +136,13 @@ const noVector = -2
 
 // compare finds the rough cosine of every item with the query.
 func (s *scorer) compare(query *Vector) {
-	rows, turns := s.vectors.rows, s.keywords.turns
+	turns := s.keywords.turns
 	s.cosines = slices.Grow(s.cosines[:0], len(s.items))[:len(s.items)]
 	for place := range s.cosines {
-		if place >= len(rows) || int(rows[place].dimensions) != len(query.coarse) || s.filter != nil && !s.items[place].Passes(s.filter) {
+		if s.filter != nil && !s.items[place].Passes(s.filter) {
 			s.cosines[place] = noVector
 		} else {
-			s.cosines[place] = s.vectors.roughCosine(&rows[place], query)
+			s.cosines[place] = s.vectors.roughCosine(place, query)
 		}
 	}
 	// A turn means what its neighbours do, in the shares that it has their words.

@@ -16,10 +16,13 @@ type keyOf func(place uint32) string
 func (t *table) add(key string, place uint32, at keyOf) {
 	if t.used >= len(t.slots)*3/4 {
 		old := t.slots
-		*t = table{seed: maphash.MakeSeed(), slots: make([]uint32, max(8, len(old)*3/2))}
+		*t = table{seed: maphash.MakeSeed(), slots: make([]uint32, max(8, len(old)*5/4))}
 		for _, slot := range old {
-			if slot != 0 && at(slot-1) != "" {
-				t.insert(at(slot-1), slot-1, nil)
+			if slot == 0 {
+				continue
+			}
+			if key := at(slot - 1); key != "" {
+				t.insert(key, slot-1, nil)
 			}
 		}
 	}

@@ -83,25 +83,54 @@ func (v Vector) correction(w *Vector) float32 {
 // vectors holds the vectors of items, by place.
 type vectors struct {
 	rows      []row
-	slabs     []Vector    // many vectors each, so that a scan reads memory in order
-	used      int         // dimensions in the last slab
-	slabBytes int         // in all slabs
-	counts    map[int]int // of rows by their dimensions
+	slabs     []slab
+	slabBytes int
+	pools     map[int]pool // by dimensions
 }
 
 type row struct {
-	seq                      uint64 // of the vector's record; 0 if the item has none
-	scale                    float32
-	slab, offset, dimensions int32
+	seq   uint64 // of the vector's record; 0 if the item has none
+	scale float32
+	slot  slot
+}
+
+// A slab holds many vectors of one length, so that a scan reads memory in order.
+type slab struct {
+	Vector
+	dimensions int
+}
+
+// A slot is the number of a slab times slabSlots, plus a position in that slab.
+type slot uint32
+
+const slabSlots = 256 // at most
+
+// A pool is the slots for vectors of one length.
+type pool struct {
+	used int
+	free []slot
 }
 
 func (vs *vectors) vector(r row) Vector {
-	slab := &vs.slabs[r.slab]
-	return Vector{r.scale, slab.coarse[r.offset:][:r.dimensions], slab.fine[r.offset:][:r.dimensions]}
+	s := &vs.slabs[r.slot/slabSlots]
+	offset := int(r.slot%slabSlots) * s.dimensions
+	return Vector{r.scale, s.coarse[offset:][:s.dimensions], s.fine[offset:][:s.dimensions]}
 }
 
-func (vs *vectors) roughCosine(r *row, v *Vector) float32 {
-	return r.scale * v.scale * float32(i8.DotProduct(vs.slabs[r.slab].coarse[r.offset:][:r.dimensions], v.coarse))
+// roughCosine returns noVector unless the item at a place has one as long as v.
+func (vs *vectors) roughCosine(place int, v *Vector) float32 {
+	r, n := vs.at(place), len(v.coarse)
+	if vs.dimensions(r) != n {
+		return noVector
+	}
+	return r.scale * v.scale * float32(i8.DotProduct(vs.slabs[r.slot/slabSlots].coarse[int(r.slot%slabSlots)*n:][:n], v.coarse))
+}
+
+func (vs *vectors) dimensions(r row) int {
+	if r.seq == 0 {
+		return 0
+	}
+	return vs.slabs[r.slot/slabSlots].dimensions
 }
 
 // SetVector notes that the record at seq holds the vector of the item at of.
@@ -120,16 +149,16 @@ func (x *Index) VectorOf(of uint64) (seq uint64, dimensions int) {
 		return 0, 0
 	}
 	r := x.vectors.at(place)
-	return r.seq, int(r.dimensions)
+	return r.seq, x.vectors.dimensions(r)
 }
 
 // Coverage counts the items that have no vector, and those whose vector is
 // unusable or has other dimensions.
 func (x *Index) Coverage(dimensions int) (missing, foreign int) {
 	missing = x.live
-	for d, n := range x.vectors.counts {
-		if missing -= n; d != dimensions {
-			foreign += n
+	for d, p := range x.vectors.pools {
+		if missing -= p.used; d != dimensions {
+			foreign += p.used
 		}
 	}
 	return missing, foreign
@@ -156,27 +185,36 @@ func (vs *vectors) at(place int) row {
 func (vs *vectors) set(place int, seq uint64, v Vector) {
 	vs.remove(place)
 	for len(vs.rows) <= place {
-		vs.rows = append(vs.rows, row{})
+		vs.rows = push(vs.rows, row{})
 	}
-	n := v.Dimensions()
-	if len(vs.slabs) == 0 || vs.slabs[len(vs.slabs)-1].Dimensions() < vs.used+n {
-		size := max(n, min(vs.slabBytes/8, 256<<10))
-		vs.slabs, vs.used, vs.slabBytes = append(vs.slabs, newVector(0, size)), 0, vs.slabBytes+2*size
-	}
-	vs.rows[place] = row{seq, v.scale, int32(len(vs.slabs) - 1), int32(vs.used), int32(n)}
-	vs.used += n
+	vs.rows[place] = row{seq, v.scale, vs.claim(v.Dimensions())}
 	kept := vs.vector(vs.rows[place])
 	copy(kept.coarse, v.coarse)
 	copy(kept.fine, v.fine)
-	if vs.counts == nil {
-		vs.counts = map[int]int{}
+}
+
+func (vs *vectors) claim(dimensions int) slot {
+	if vs.pools == nil {
+		vs.pools = map[int]pool{}
 	}
-	vs.counts[n]++
+	p := vs.pools[dimensions]
+	if len(p.free) == 0 {
+		count := min(1+p.used/8, slabSlots)
+		for i := range count {
+			p.free = append(p.free, slot(len(vs.slabs)*slabSlots+count-1-i))
+		}
+		vs.slabs = append(vs.slabs, slab{newVector(0, count*dimensions), dimensions})
+		vs.slabBytes += 2*count*dimensions + int(unsafe.Sizeof(slab{}))
+	}
+	last := len(p.free) - 1
+	vs.pools[dimensions] = pool{p.used + 1, p.free[:last]}
+	return p.free[last]
 }
 
 func (vs *vectors) remove(place int) {
 	if r := vs.at(place); r.seq != 0 {
-		vs.counts[int(r.dimensions)]--
+		p := vs.pools[vs.dimensions(r)]
+		vs.pools[vs.dimensions(r)] = pool{p.used - 1, append(p.free, r.slot)}
 		vs.rows[place] = row{}
 	}
 }
