@@ -22,7 +22,8 @@ type Index struct {
 	slab      *strings.Builder // holds the latest items' fields
 	slabBytes int              // in all slabs
 	byID      table
-	byText    table
+	byText    table               // has the oldest memory of each text
+	twins     map[uint32][]uint32 // the later ones, by its place
 	keywords  keywords
 	vectors   vectors
 }
@@ -36,7 +37,7 @@ func (x *Index) Bytes() int {
 		4*(len(x.byID.slots)+len(x.byText.slots)) + x.keywords.bytes() + x.vectors.bytes()
 }
 
-// Add adds an item, whose Seq must be the highest yet.
+// Add adds an item, whose Seq must be the highest yet, and whose ID no other has.
 func (x *Index) Add(it Item) {
 	place := uint32(len(x.items))
 	it.fields = x.keep(it.fields)
@@ -47,7 +48,29 @@ func (x *Index) Add(it Item) {
 		x.byID.add(it.ID(), place, x.idAt)
 	}
 	if it.Kind() == memory.KindMemory {
-		x.byText.add(it.Text(), place, x.textAt)
+		x.addText(place)
+	}
+}
+
+func (x *Index) addText(place uint32) {
+	first, ok := x.byText.find(x.textAt(place), x.textAt)
+	if !ok {
+		x.byText.add(x.textAt(place), place, x.textAt)
+		return
+	}
+	if x.twins == nil {
+		x.twins = map[uint32][]uint32{}
+	}
+	x.twins[first] = append(x.twins[first], place)
+}
+
+// promoteTwin puts the next memory with the text of a removed one in its stead.
+func (x *Index) promoteTwin(removed uint32) {
+	twins := x.twins[removed]
+	delete(x.twins, removed)
+	if i := slices.IndexFunc(twins, func(place uint32) bool { return x.items[place].live() }); i >= 0 {
+		x.addText(twins[i])
+		x.twins[twins[i]] = twins[i+1:]
 	}
 }
 
@@ -81,6 +104,7 @@ func (x *Index) Remove(seq uint64) {
 	x.live--
 	x.textBytes -= len(x.items[place].fields)
 	x.items[place] = Item{Seq: seq}
+	x.promoteTwin(uint32(place))
 	for x.oldest < len(x.items) && !x.items[x.oldest].live() {
 		x.oldest++
 	}
@@ -108,14 +132,22 @@ func (x *Index) BySeq(seq uint64) (Item, bool) { return x.found(x.place(seq)) }
 
 // ByID returns the memory or chunk with that ID.
 func (x *Index) ByID(id string) (Item, bool) {
-	place, ok := x.byID.find(id, x.idAt, nil)
+	place, ok := x.byID.find(id, x.idAt)
 	return x.found(int(place), ok)
 }
 
-// ByText returns a memory with that text, among those that accept is true of.
+// ByText returns the oldest memory with that text, among those that accept is true of.
 func (x *Index) ByText(text string, accept func(Item) bool) (Item, bool) {
-	place, ok := x.byText.find(text, x.textAt, func(place uint32) bool { return accept(x.items[place]) })
-	return x.found(int(place), ok)
+	first, ok := x.byText.find(text, x.textAt)
+	if !ok || accept(x.items[first]) {
+		return x.found(int(first), ok)
+	}
+	for _, place := range x.twins[first] {
+		if it := x.items[place]; it.live() && accept(it) {
+			return it, true
+		}
+	}
+	return Item{}, false
 }
 
 // Oldest yields the items, oldest first.

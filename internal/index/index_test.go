@@ -175,3 +175,24 @@ func TestReplacedVectorsDoNotPileUp(t *testing.T) {
 		t.Errorf("%d bytes of vectors take %d", needed, x.Bytes())
 	}
 }
+
+// In quadratic time, this would take minutes.
+func TestOneTextUnderManyIDsIsFoundUntilTheLastGoes(t *testing.T) {
+	const items = 100_000
+	var x Index
+	for seq := 1; seq <= items; seq++ {
+		x.Add(note(seq, "same"))
+	}
+	for seq := uint64(1); seq < items; seq += 2 {
+		first, _ := x.ByText("same", func(Item) bool { return true })
+		second, _ := x.ByText("same", func(it Item) bool { return it != first })
+		if first.Seq != seq || second.Seq != seq+1 {
+			t.Fatalf("found %d and %d, want %d and the next", first.Seq, second.Seq, seq)
+		}
+		x.Remove(seq + 1)
+		x.Remove(seq)
+	}
+	if it, ok := x.ByText("same", func(Item) bool { return true }); ok {
+		t.Fatalf("found %v", it)
+	}
+}

@@ -148,7 +148,7 @@ func (k *keywords) remove(place int, it Item) {
 }
 
 func (k *keywords) list(term string) *postingList {
-	if i, ok := k.byTerm.find(term, k.termAt, nil); ok {
+	if i, ok := k.byTerm.find(term, k.termAt); ok {
 		return &k.lists[i]
 	}
 	return nil

@@ -3,7 +3,7 @@ package index
 import "hash/maphash"
 
 // A table finds places in a slice by a string that the slice already holds. It
-// takes a fifth of the room of a map, and a key may have several places.
+// takes a fifth of the room of a map.
 type table struct {
 	seed  maphash.Seed
 	slots []uint32 // a place plus one, or 0
@@ -13,6 +13,7 @@ type table struct {
 // A keyOf returns the key at a place, or "" if the place is now vacant.
 type keyOf func(place uint32) string
 
+// add takes a key that no other place has.
 func (t *table) add(key string, place uint32, at keyOf) {
 	if t.used >= len(t.slots)*3/4 {
 		old := t.slots
@@ -41,13 +42,12 @@ func (t *table) insert(key string, place uint32, at keyOf) {
 	t.slots[i] = place + 1
 }
 
-// find returns a place of key for which accept, if it is not nil, is true.
-func (t *table) find(key string, at keyOf, accept func(place uint32) bool) (uint32, bool) {
+func (t *table) find(key string, at keyOf) (uint32, bool) {
 	if t.used == 0 || key == "" {
 		return 0, false
 	}
 	for i := t.home(key); t.slots[i] != 0; i = t.next(i) {
-		if place := t.slots[i] - 1; at(place) == key && (accept == nil || accept(place)) {
+		if place := t.slots[i] - 1; at(place) == key {
 			return place, true
 		}
 	}
