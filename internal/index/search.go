@@ -25,12 +25,7 @@ type Hit struct {
 func Search(indexes []*Index, q *Query) []Hit {
 	clauses, hasTerms := q.clauses(indexes)
 	for want := q.Limit; ; want *= 4 {
-		var ranking []candidate
-		if hasTerms || q.Vector.Dimensions() > 0 {
-			ranking = rank(indexes, q, clauses, want)
-		} else {
-			ranking = scan(indexes, q, want)
-		}
+		ranking := rank(indexes, q, clauses, hasTerms, want)
 		hits, seen := make([]Hit, 0, min(q.Limit, len(ranking))), map[string]bool{}
 		for _, c := range ranking {
 			it := indexes[c.index].items[c.place]
@@ -50,7 +45,7 @@ func Search(indexes []*Index, q *Query) []Hit {
 	}
 }
 
-func rank(indexes []*Index, q *Query, clauses []clause, want int) []candidate {
+func rank(indexes []*Index, q *Query, clauses []clause, hasTerms bool, want int) []candidate {
 	items, words := 0, 0
 	for _, x := range indexes {
 		items, words = items+x.live, words+x.keywords.total
@@ -67,7 +62,11 @@ func rank(indexes []*Index, q *Query, clauses []clause, want int) []candidate {
 		s := &scorers[i]
 		*s = scorer{x, newTally(len(x.items)), filter, saturation * lengthWeight * float32(items) / float32(max(words, 1))}
 		defer s.release()
-		s.score(clauses, i, best)
+		if hasTerms {
+			s.score(clauses, i, best)
+		} else {
+			s.seek(q.Text, want)
+		}
 		for _, place := range s.matches {
 			if score := s.scores[place]; score >= top.bar {
 				top.offer(candidate{score, int32(i), place})
@@ -162,19 +161,16 @@ func (s *scorer) compare(query *Vector) {
 	}
 }
 
-// scan serves a query that has only stop words or signs, like "the who" or "=>",
+// seek serves a query that has only stop words or signs, like "the who" or "=>",
 // by looking for it whole in the newest texts.
-func scan(indexes []*Index, q *Query, want int) (found []candidate) {
+func (s *scorer) seek(query string, want int) {
 	const depth = 10_000
-	phrase := strings.ToLower(strings.TrimSpace(q.Text))
-	for i, x := range indexes {
-		for place := len(x.items) - 1; place >= max(0, len(x.items)-depth) && len(found) < want; place-- {
-			if it := x.items[place]; it.live() && it.Passes(&q.Filter) && hasPhrase(strings.ToLower(it.Text()), phrase) {
-				found = append(found, candidate{1, int32(i), int32(place)})
-			}
+	phrase := strings.ToLower(strings.TrimSpace(query))
+	for place := len(s.items) - 1; place >= max(0, len(s.items)-depth) && len(s.matches) < want; place-- {
+		if hasPhrase(strings.ToLower(s.items[place].Text()), phrase) {
+			s.admit(place, 1)
 		}
 	}
-	return found
 }
 
 // hasPhrase reports whether text has phrase other than inside a longer word.
