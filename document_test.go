@@ -1,11 +1,13 @@
 package mcpstate_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/mcpstate/mcpstate"
+	"github.com/mcpstate/mcpstate/internal/hookstore"
 	"github.com/mcpstate/mcpstate/memory"
 )
 
@@ -60,4 +62,33 @@ func TestIngestingAgainReplacesAndErasesTheChunks(t *testing.T) {
 		equal(w, memoryStored(w, "a.md"), false)
 		equal(w, must(m.Document(ctx, "s", "other.txt", nil))(w)[0].Heading, "")
 	})
+}
+
+func TestForgettingADocumentReportsAChunkThatItCouldNotRead(t *testing.T) {
+	w := inMemory(t)
+	must(w.open(options{}).Ingest(t.Context(), "s", "a.md", []byte(memoryGuide), nil))(t)
+	m := openOn(w, memoryDamage(w, "memories", 3, false), options{})
+	refused(t, errOf(m.ForgetDocument(t.Context(), "s", "a.md", nil)), mcpstate.ErrDamaged, "record 3")
+	equal(t, memoryStored(w, "bootstrap"), false)
+}
+
+func TestLongIngestGivesWayToALaterOneOfTheSameName(t *testing.T) {
+	w := inMemory(t)
+	other, later := w.open(options{}), strings.Repeat("# Part\nlater\n", 600)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	rounds := 0
+	m := openOn(w, hookstore.Wrap(w.store, func(_ context.Context, op hookstore.Op, do func() error) error {
+		err := do()
+		if err == nil && op.Writes() && strings.HasSuffix(op.Key, "memories") {
+			must(other.Ingest(t.Context(), "s", "a.md", []byte(later), nil))(t)
+			if rounds++; rounds == 5 {
+				cancel() // or the two would undo each other's work for ever
+			}
+		}
+		return err
+	}), options{})
+	_, err := m.Ingest(ctx, "s", "a.md", []byte(strings.Repeat("# Part\nearlier\n", 600)), nil)
+	refused(t, err, mcpstate.ErrUnavailable, "another writer")
+	equal(t, memoryRead(w, other, "a.md", ""), later)
 }

@@ -241,3 +241,44 @@ func TestVectorOfATextForgottenMeanwhileIsNotStored(t *testing.T) {
 	equal(t, len(records), 1)
 	equal(t, records[0].Data, nil)
 }
+
+func TestDamagedVectorOfATurnIsMadeAgain(t *testing.T) {
+	w := inMemory(t)
+	o := memoryServe(w).options("one")
+	m := w.open(o)
+	for _, text := range []string{"my beagle", "a blue sofa"} {
+		w.advance(time.Hour)
+		must(m.AddTurn(t.Context(), "s", mcpstate.Turn{Input: text}, nil))(t)
+		must(m.Embed(t.Context(), "s", nil))(t)
+	}
+	m = openOn(w, memoryDamage(w, "turn-vectors", 1, true), o)
+	must(m.Fork(t.Context(), "s", &mcpstate.ForkOptions{Name: "f"}))(t)
+	memoryMeans(w, m, "s", "pet", "my beagle")
+	memoryMeans(w, m, "f", "pet", "my beagle")
+}
+
+func TestRecallDoesNotWaitForVectorsThatAreBeingFilledIn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := inMemory(t)
+		memoryAdd(w, w.open(options{}), nil, "a red truck")
+		m := w.open(options{Memory: memory.Options{Embedder: memoryModel(func(ctx context.Context, texts []string) error {
+			if texts[0] != "red" {
+				<-ctx.Done()
+			}
+			return ctx.Err()
+		})}})
+		start := time.Now()
+		for range 3 {
+			equal(t, memoryFind(w, m, "s", "red"), []string{"a red truck"})
+		}
+		equal(t, time.Since(start), 10*time.Second)
+	})
+}
+
+func TestSignsAndStopWordsAreFoundWithAnEmbedderToo(t *testing.T) {
+	w := inMemory(t)
+	m := w.open(memoryServe(w).options("one"))
+	memoryAdd(w, m, nil, "a truck => a lorry", "The Who on my sofa", "something else")
+	memoryMeans(w, m, "s", "=>", "a truck => a lorry")
+	memoryMeans(w, m, "s", "the who", "The Who on my sofa")
+}

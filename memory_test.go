@@ -14,6 +14,7 @@ import (
 	"github.com/mcpstate/mcpstate/internal/stream"
 	"github.com/mcpstate/mcpstate/memory"
 	"github.com/mcpstate/mcpstate/store"
+	"github.com/mcpstate/mcpstate/store/sealstore"
 )
 
 var memoryOfOwner = &mcpstate.MemoryOptions{Scope: memory.ScopeOwner}
@@ -403,4 +404,100 @@ func TestMemoriesSurviveACopyOfTheirBytes(t *testing.T) {
 	service.take()
 	equal(t, memoryFind(to, to.open(service.options("one")), "s", "car"), []string{"a red truck"})
 	equal(t, service.take(), []string{"car"})
+}
+
+// memoryDamage returns a view of the store in which one record has a changed byte.
+func memoryDamage(w *world, suffix string, seq uint64, inMeta bool) store.Store {
+	return &memorySpy{Store: w.store, onRead: func(key string, page []store.Record) {
+		for _, r := range page {
+			field := r.Data
+			if inMeta {
+				field = r.Meta
+			}
+			if strings.HasSuffix(key, suffix) && r.Seq == seq && len(field) > 0 {
+				field[len(field)-1]++
+			}
+		}
+	}}
+}
+
+func TestDamageToOneMemoryLeavesTheOthersWorking(t *testing.T) {
+	for name, c := range map[string]struct{ sealed, inMeta bool }{
+		"metadata":       {inMeta: true},
+		"encrypted data": {sealed: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, ring := inMemory(t), must(sealstore.ParseRing(sealstore.GenerateKey()))(t)
+			open := func(st store.Store) *manager {
+				if c.sealed {
+					st = must(sealstore.New(st, ring))(t)
+				}
+				return openOn(w, st, options{})
+			}
+			last := memoryAdd(w, open(w.store), nil, "note one", "note two", "note three")
+			m := open(memoryDamage(w, "memories", 2, c.inMeta))
+			found := must(m.Recall(t.Context(), "s", "note", nil))(t)
+			equal(t, memoryTexts(found.Results), []string{"note three", "note one"})
+			refused(t, found.Warning, mcpstate.ErrDamaged, "record 2")
+			equal(t, must(m.Forget(t.Context(), "s", last, nil))(t), true)
+			refused(t, errOf(m.Fork(t.Context(), "s", nil)), mcpstate.ErrDamaged)
+		})
+	}
+}
+
+func TestForgottenMemoryStaysGoneWhenTheRecordOfThatIsDamaged(t *testing.T) {
+	w := inMemory(t)
+	m, other := w.open(options{}), openOn(w, memoryDamage(w, "memories", 3, true), options{})
+	doomed := memoryAdd(w, m, nil, "note kept", "note doomed")
+	equal(t, len(memoryFind(w, other, "s", "note")), 2)
+	must(m.Forget(t.Context(), "s", doomed, nil))(t)
+	memoryAdd(w, m, nil, "a later memory")
+	equal(t, memoryFind(w, other, "s", "note"), []string{"note kept"})
+}
+
+func TestMemoryWrittenOverADamagedOneReplacesItInEveryProcess(t *testing.T) {
+	w := inMemory(t)
+	ctx, early, late := t.Context(), w.open(options{}), openOn(w, memoryDamage(w, "memories", 1, false), options{})
+	must(early.Remember(ctx, "s", memory.Memory{ID: "id", Text: "note old"}, nil))(t)
+	must(late.Remember(ctx, "s", memory.Memory{ID: "id", Text: "note new"}, nil))(t)
+	equal(t, must(early.Memory(ctx, "s", "id", nil))(t).Text, "note new")
+	equal(t, must(late.Forget(ctx, "s", "id", nil))(t), true)
+	equal(t, memoryFind(w, early, "s", "note"), nil)
+}
+
+func TestMintedIDIsNeverThatOfAnotherMemory(t *testing.T) {
+	w := inMemory(t)
+	ctx, m := t.Context(), w.open(options{})
+	once := &mcpstate.MemoryOptions{IdempotencyKey: "k"}
+	id := memoryAdd(w, m, once, "first draft")
+	must(m.Remember(ctx, "s", memory.Memory{ID: id, Text: "second draft"}, nil))(t)
+	must(m.Fork(ctx, "s", &mcpstate.ForkOptions{Name: "f"}))(t) // which leaves the key behind
+	again := must(m.Remember(ctx, "f", memory.Memory{Text: "first draft"}, once))(t).ID
+	if again == id {
+		t.Fatalf("two memories have the ID %s", id)
+	}
+	equal(t, must(m.Remember(ctx, "f", memory.Memory{Text: "first draft"}, once))(t).ID, again)
+}
+
+func TestRepeatsCannotGiveAMemoryTooManyTags(t *testing.T) {
+	w := inMemory(t)
+	m := w.open(options{})
+	tag := func(n int) error {
+		return errOf(m.Remember(t.Context(), "s", memory.Memory{Text: "note", Tags: []string{fmt.Sprint(n)}}, nil))
+	}
+	for n := range 64 {
+		check(t, tag(n))
+	}
+	refused(t, tag(64), mcpstate.ErrInvalid, "65 tags")
+	check(t, tag(0))
+}
+
+func TestPartlyCopiedMemoriesDoNotPassForAll(t *testing.T) {
+	from, to := inMemory(t), inMemory(t)
+	memoryAdd(from, from.open(options{}), memoryOfOwner, "note one", "note two")
+	part := memoryRecords(from, "memories")[:1]
+	part[0].ID = stream.MarkPartial(part[0].ID, to.clock())
+	check(t, to.store.Append(t.Context(), from.keys()[0], "", part, store.Prune{}))
+	listed := to.open(options{}).Memories(t.Context(), "s", &mcpstate.MemoriesOptions{Scope: memory.Owner})
+	refused(t, firstError(listed), mcpstate.ErrUnavailable, "partly copied")
 }

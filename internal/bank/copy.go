@@ -1,12 +1,14 @@
 package bank
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
 
 	"github.com/mcpstate/mcpstate/internal/stream"
+	"github.com/mcpstate/mcpstate/store"
 )
 
 // Copy writes the memories of one stream, with their vectors of whatever model,
@@ -18,21 +20,25 @@ func (b *Bank) Copy(ctx context.Context, from, to string) error {
 		stream.Record
 	}
 	var standing map[uint64]original
+	var unreadable error
 	for err := errBroken; err != nil; {
-		standing = map[uint64]original{}
-		_, err = b.follow(ctx, from, &cursor{}, func(r stream.Record) (entry, error) {
+		standing, unreadable = map[uint64]original{}, nil
+		err = b.follow(ctx, from, &cursor{}, func(r stream.Record, damage error) {
 			m, err := stream.MetaOf[meta](r)
+			unreadable = cmp.Or(unreadable, damage, err)
 			for _, seq := range m.Drops {
 				delete(standing, seq)
 			}
 			if m.Text || m.Of != 0 {
 				standing[r.Seq] = original{m, r}
 			}
-			return entry{}, err
 		})
 		if err != nil && !errors.Is(err, errBroken) {
 			return err
 		}
+	}
+	if unreadable != nil {
+		return unreadable
 	}
 
 	moved := map[uint64]uint64{}
@@ -74,7 +80,7 @@ func (b *Bank) CopyTurnVectors(ctx context.Context, from, to Place) error {
 		return err
 	}
 	var previous uint64
-	return stream.Copy(ctx, b.store, from.Vectors, to.Vectors, func(r *stream.Record) (bool, error) {
+	err = stream.Copy(ctx, b.store, from.Vectors, to.Vectors, func(r *stream.Record) (bool, error) {
 		m, err := stream.MetaOf[meta](*r)
 		if m.Of > last.Seq {
 			r.Data = nil
@@ -84,4 +90,8 @@ func (b *Bank) CopyTurnVectors(ctx context.Context, from, to Place) error {
 		previous = r.Seq
 		return unbroken, err
 	})
+	if errors.Is(err, store.ErrDamaged) {
+		return nil // the rest are made again
+	}
+	return err
 }

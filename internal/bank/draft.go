@@ -122,7 +122,6 @@ type draft struct {
 	data    [][]byte
 	bytes   int
 	result  uint64
-	partial bool // commit it, then plan again
 }
 
 func newDraft(s *shelf, seq uint64, queued edits) *draft {
@@ -222,7 +221,7 @@ func (d *draft) drop(it index.Item) {
 }
 
 func (d *draft) change(state edits) (stream.Change[edits], error) {
-	change := stream.Change[edits]{State: state, Result: d.result, Interim: d.partial}
+	change := stream.Change[edits]{State: state, Result: d.result}
 	first := d.seq + 1 - uint64(len(d.entries))
 	for i, e := range d.entries {
 		record, err := stream.NewRecord(e.meta, d.data[i])

@@ -144,7 +144,7 @@ func (b *Bank) restUntil(t time.Time) {
 // them has none, by Seq.
 func (s *shelf) embedNew(ctx context.Context, items []index.Item) map[uint64]error {
 	b := s.bank
-	if b.config.Embedder == nil {
+	if !b.CanEmbed() {
 		return nil
 	}
 	s.mu.RLock()
@@ -183,6 +183,9 @@ func (b *Bank) embedForRecall(ctx context.Context, shelves []*shelf, query strin
 		}
 		vector = vectors[0]
 		for _, s := range shelves {
+			if s.isFilling() {
+				continue
+			}
 			if missing := s.missing(embedBatch + 1); len(missing) > embedBatch {
 				s.fillInBackground()
 			} else if _, err := s.fill(ctx, missing, map[uint64]error{}); err != nil {
@@ -198,6 +201,12 @@ func (b *Bank) embedForRecall(ctx context.Context, shelves []*shelf, query strin
 		return vector, fmt.Errorf("ranked by keywords alone, because the embedder failed: %w", err)
 	}
 	return vector, warning
+}
+
+func (s *shelf) isFilling() bool {
+	s.bank.mu.Lock()
+	defer s.bank.mu.Unlock()
+	return s.filling
 }
 
 func (s *shelf) hasTexts() bool {

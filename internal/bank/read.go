@@ -18,7 +18,7 @@ func (b *Bank) Get(ctx context.Context, p Place, id string) (m memory.Memory, fo
 		if it, ok := s.index.ByID(id); ok {
 			m, found = s.unpack(it), true
 		} else {
-			hidden = s.mayHide(id)
+			hidden = s.mayHide(noSuchID, id)
 		}
 	})
 	return m, found, errors.Join(err, hidden)
@@ -96,7 +96,7 @@ func (b *Bank) Recall(ctx context.Context, places []Place, text string, filter m
 	}
 	query := &index.Query{Text: text, Language: b.config.language, Now: b.now(), Filter: filter, Limit: limit}
 	var recalled Recalled
-	if b.config.Embedder != nil {
+	if b.CanEmbed() {
 		query.Vector, recalled.Warning = b.embedForRecall(ctx, shelves, text)
 		if err := ctx.Err(); err != nil {
 			return Recalled{}, err

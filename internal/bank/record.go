@@ -35,7 +35,7 @@ type entry struct {
 	seq    uint64
 	item   index.Item
 	vector index.Vector
-	lost   error // why the Data cannot be read: it was erased, or is damaged
+	lost   error // why it cannot be read: it was erased, or is damaged
 }
 
 func encodeText(m memory.Memory) ([]byte, error) {
@@ -47,11 +47,12 @@ func vectorHeader(model string) []byte {
 	return append(binary.AppendUvarint(nil, uint64(len(model))), model...)
 }
 
-func (b *Bank) decode(r stream.Record) (e entry, err error) {
-	e.seq = r.Seq
-	if e.meta, err = stream.MetaOf[meta](r); err != nil {
-		return e, err
+func (b *Bank) decode(r stream.Record) entry {
+	m, err := stream.MetaOf[meta](r)
+	if err != nil {
+		return entry{seq: r.Seq, lost: err}
 	}
+	e := entry{meta: m, seq: r.Seq}
 	switch {
 	case e.Text:
 		var d textData
@@ -66,5 +67,5 @@ func (b *Bank) decode(r stream.Record) (e entry, err error) {
 			e.vector = index.ParseVector(packed)
 		}
 	}
-	return e, nil
+	return e
 }

@@ -5,6 +5,7 @@ import (
 	"container/list"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -39,12 +40,6 @@ type contents struct {
 	refused        map[uint64]time.Time // texts that the embedder failed on, and when
 }
 
-// A cursor is the last record that an index has taken from a stream.
-type cursor struct {
-	seq uint64
-	id  string
-}
-
 // log returns the stream that the bank writes for this shelf, and its cursor.
 func (s *shelf) log() (string, *cursor) {
 	if s.Vectors != "" {
@@ -53,14 +48,13 @@ func (s *shelf) log() (string, *cursor) {
 	return s.Key, &s.texts
 }
 
-// errBroken means that a cursor's record is gone: all before it was pruned, or
-// the stream was deleted, and perhaps begun again.
-var errBroken = errors.New("the cursor's record is gone")
-
 // refresh brings the shelf up to every write that was acknowledged before it.
 func (s *shelf) refresh(ctx context.Context) error {
 	var vectorHead stream.Record
 	textHead, err := stream.Peek(ctx, s.bank.store, s.Key)
+	if _, _, partial := stream.Partial(textHead.ID); partial {
+		return fmt.Errorf("%w: %s is only partly copied; wait for the copy or import, or run it again", store.ErrUnavailable, s.Key)
+	}
 	if err == nil && s.Vectors != "" && s.bank.CanEmbed() {
 		vectorHead, err = stream.Peek(ctx, s.bank.store, s.Vectors)
 	}
@@ -86,10 +80,16 @@ func (s *shelf) refresh(ctx context.Context) error {
 		var newTexts, newVectors []entry
 		var err error
 		if vectors.id != vectorHead.ID {
-			newVectors, err = s.bank.follow(ctx, s.Vectors, &vectors, s.bank.decode)
+			err = s.bank.follow(ctx, s.Vectors, &vectors, func(r stream.Record, damage error) {
+				if e := s.bank.decode(r); damage == nil && e.lost == nil { // or else it is made again
+					newVectors = append(newVectors, e)
+				}
+			})
 		}
 		if err == nil {
-			newTexts, err = s.bank.follow(ctx, s.Key, &texts, s.decodeText)
+			err = s.bank.follow(ctx, s.Key, &texts, func(r stream.Record, damage error) {
+				newTexts = append(newTexts, s.decodeText(r, damage))
+			})
 		}
 		if errors.Is(err, errBroken) {
 			continue
@@ -108,46 +108,15 @@ func (s *shelf) refresh(ctx context.Context) error {
 	}
 }
 
-func (s *shelf) decodeText(r stream.Record) (entry, error) {
-	if s.ReadTurn == nil {
+func (s *shelf) decodeText(r stream.Record, damage error) entry {
+	switch {
+	case damage != nil:
+		return entry{seq: r.Seq, lost: damage}
+	case s.ReadTurn == nil:
 		return s.bank.decode(r)
 	}
 	turn, err := s.ReadTurn(r)
-	return entry{meta: meta{Text: true}, seq: r.Seq, item: index.Pack(turn), lost: err}, nil
-}
-
-// follow reads a stream from a cursor to its end, and moves the cursor. Only at
-// the end is the picture whole: a record may have been erased by a later one.
-func (b *Bank) follow(ctx context.Context, key string, at *cursor, decode func(stream.Record) (entry, error)) ([]entry, error) {
-	var entries []entry
-	for {
-		page, err := stream.Read(ctx, b.store, key, at.seq+1, store.ReadOptions{})
-		if err != nil || len(page) == 0 && len(entries) > 0 {
-			return entries, err
-		}
-		// If the cursor's record stands after the page was read, the page follows it.
-		if err := b.confirm(ctx, key, *at); err != nil || len(page) == 0 {
-			return nil, err
-		}
-		for _, r := range page {
-			e, err := decode(r)
-			if err != nil {
-				return nil, err
-			}
-			entries, *at = append(entries, e), cursor{r.Seq, r.ID}
-		}
-	}
-}
-
-func (b *Bank) confirm(ctx context.Context, key string, at cursor) error {
-	if at.id == "" {
-		return nil
-	}
-	r, err := stream.ReadOne(ctx, b.store, key, at.seq, true)
-	if errors.Is(err, stream.ErrGone) || err == nil && r.ID != at.id {
-		return errBroken
-	}
-	return err
+	return entry{meta: meta{Text: true}, seq: r.Seq, item: index.Pack(turn), lost: err}
 }
 
 func (s *shelf) take(entries []entry) {
@@ -161,17 +130,26 @@ func (s *shelf) take(entries []entry) {
 		}
 		switch {
 		case e.lost != nil:
-			if s.damaged == nil {
-				s.damaged = map[uint64]error{}
-			}
-			s.damaged[e.seq] = e.lost
+			s.lose(e.seq, e.lost)
 		case e.Text:
+			// A writer drops the text that had an ID, unless it cannot read it.
+			if old, ok := s.index.ByID(e.item.ID()); ok {
+				s.lose(old.Seq, fmt.Errorf("%w: another process could not read record %d of %s", store.ErrDamaged, old.Seq, s.Key))
+			}
 			s.index.Add(e.item)
 		case e.Of != 0:
 			s.index.SetVector(e.Of, e.seq, e.vector)
 			delete(s.refused, e.Of)
 		}
 	}
+}
+
+func (s *shelf) lose(seq uint64, cause error) {
+	if s.damaged == nil {
+		s.damaged = map[uint64]error{}
+	}
+	s.damaged[seq] = cause
+	s.index.Remove(seq)
 }
 
 // damage returns the error of the oldest text that cannot be read, if any.

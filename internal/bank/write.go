@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base32"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,10 +15,14 @@ import (
 	"github.com/mcpstate/mcpstate/internal/index"
 	"github.com/mcpstate/mcpstate/internal/stream"
 	"github.com/mcpstate/mcpstate/memory"
+	"github.com/mcpstate/mcpstate/store"
 )
 
 // ChunkPrefix starts the ID of every chunk, and of nothing else.
 const ChunkPrefix = "mcpd_"
+
+// MaxTags is the most tags that a memory has.
+const MaxTags = 64
 
 // A Receipt is what became of one memory that was to be remembered.
 type Receipt struct {
@@ -81,12 +86,21 @@ func (d *draft) remember(m memory.Memory, minted string) (index.Item, error) {
 	if exists && m.ID == "" {
 		m.ID, m.Source, m.Time = was.ID, cmp.Or(was.Source, m.Source), was.Time
 		m.Tags = slices.Compact(slices.Sorted(slices.Values(slices.Concat(was.Tags, m.Tags))))
+		if len(m.Tags) > MaxTags {
+			return old, fmt.Errorf("%w: memory %q has this text, and would have %d tags, over the limit of %d; give its ID to replace them", store.ErrInvalid, m.ID, len(m.Tags), MaxTags)
+		}
 	}
 	if exists && m.Text == was.Text && m.Source == was.Source && m.Heading == was.Heading &&
 		slices.Equal(m.Tags, was.Tags) && (m.Time.IsZero() || m.Time.Equal(was.Time)) {
 		return old, nil
 	}
-	if m.ID = cmp.Or(m.ID, minted); m.Time.IsZero() {
+	// An idempotency key that the stream no longer knows mints the same ID again.
+	for ; m.ID == ""; minted = digest(minted) {
+		if _, taken := d.byID(minted); !taken {
+			m.ID = minted
+		}
+	}
+	if m.Time.IsZero() {
 		m.Time = d.shelf.bank.now()
 	}
 	return d.put(m, old)
@@ -102,7 +116,7 @@ func (b *Bank) Forget(ctx context.Context, p Place, id, key string) (bool, error
 	outcome, err := s.write(ctx, onceOf(key, "forget", []memory.Memory{{ID: id}}), func(d *draft) error {
 		it, ok := d.byID(id)
 		if !ok {
-			return s.mayHide(id)
+			return s.mayHide(noSuchID, id)
 		}
 		d.drop(it)
 		d.result = 1
@@ -111,13 +125,18 @@ func (b *Bank) Forget(ctx context.Context, p Place, id, key string) (bool, error
 	return outcome.Result == 1, err
 }
 
-// mayHide returns an error if an ID that was not found may be in a damaged record.
-func (s *shelf) mayHide(id string) error {
+const noSuchID = "no readable memory has the ID %q"
+
+// mayHide returns an error if what was not found may be in a damaged record.
+func (s *shelf) mayHide(format string, args ...any) error {
 	if err := s.damage(); err != nil {
-		return fmt.Errorf("no readable memory has the ID %q, but: %w", id, err)
+		return fmt.Errorf("%s, but: %w", fmt.Sprintf(format, args...), err)
 	}
 	return nil
 }
+
+// errMore means that a change does not fit in one draft.
+var errMore = errors.New("there is more to write")
 
 // Ingest makes chunks, of which there may be none, the only chunks of a document.
 // It reports whether that changed anything, and why any of them has no vector.
@@ -132,22 +151,47 @@ func (b *Bank) Ingest(ctx context.Context, p Place, name string, chunks []memory
 		chunks[i].ID, chunks[i].Source, chunks[i].Part = prefix+strconv.Itoa(i+1), name, i+1
 	}
 	items := make([]index.Item, len(chunks))
-	wasPartial := false
-	outcome, err := s.write(ctx, onceOf(key, "ingest "+name, chunks), func(d *draft) (err error) {
-		for i := 0; i < len(chunks) && err == nil && !d.full(); i++ {
-			items[i], err = d.remember(chunks[i], "")
+	done, reached := 0, 0 // the chunks that are committed, and that the last plan got to
+	plan := func(d *draft) (err error) {
+		for reached = 0; reached < len(chunks) && !d.full(); reached++ {
+			if items[reached], err = d.remember(chunks[reached], ""); err != nil {
+				return err
+			}
+			// To write it again could undo the other's work, and so on for ever.
+			if reached < done && len(d.entries) > 0 {
+				return fmt.Errorf("%w: another writer changed %q while it was being stored; try again", store.ErrUnavailable, name)
+			}
 		}
 		for it := range d.items {
 			if !d.full() && strings.HasPrefix(it.ID(), prefix) && it.Memory().Part > len(chunks) {
 				d.drop(it)
 			}
 		}
-		if d.partial = d.full(); len(d.entries) > 0 || wasPartial {
+		if changed || len(d.entries) > 0 {
 			d.result = 1
 		}
-		wasPartial = wasPartial || d.partial
-		return err
-	})
+		return nil
+	}
+	// Only the last piece commits the idempotency key.
+	last := func(d *draft) error {
+		if err := plan(d); err != nil || !d.full() {
+			return err
+		}
+		return errMore
+	}
+	once := onceOf(key, "ingest "+name, chunks)
+	outcome, err := s.write(ctx, once, last)
+	for errors.Is(err, errMore) {
+		if _, err = s.write(ctx, stream.Once{}, plan); err == nil {
+			done, changed = reached, true
+			outcome, err = s.write(ctx, once, last)
+		}
+	}
+	if err == nil && len(chunks) == 0 {
+		s.mu.RLock()
+		err = s.mayHide("the readable chunks of %q are erased", name)
+		s.mu.RUnlock()
+	}
 	if err != nil {
 		return false, nil, err
 	}
