@@ -15,7 +15,7 @@ import (
 
 const (
 	maxMemories    = 10_000 // in one call
-	maxTags        = 64
+	maxTags        = bank.MaxTags
 	maxSourceBytes = 4 << 10
 )
 

@@ -498,6 +498,6 @@ func TestPartlyCopiedMemoriesDoNotPassForAll(t *testing.T) {
 	part := memoryRecords(from, "memories")[:1]
 	part[0].ID = stream.MarkPartial(part[0].ID, to.clock())
 	check(t, to.store.Append(t.Context(), from.keys()[0], "", part, store.Prune{}))
-	listed := to.open(options{}).Memories(t.Context(), "s", &mcpstate.MemoriesOptions{Scope: memory.Owner})
+	listed := to.open(options{}).Memories(t.Context(), "s", &mcpstate.MemoriesOptions{Scope: memory.ScopeOwner})
 	refused(t, firstError(listed), mcpstate.ErrUnavailable, "partly copied")
 }

@@ -60,7 +60,8 @@ func New[T any](t testing.TB, opts *mcpstate.Options[T]) *Manager[T] {
 	return m
 }
 
-// Seed writes a session's state, past any injected fault.
+// Seed writes a session's state, past any injected fault. The session is the
+// local user's; for an owner's, write through ForOwner.
 func (m *Manager[T]) Seed(session string, state T) {
 	m.t.Helper()
 	seed(m.t, open(m.t, m.store, m.options), session, state)
