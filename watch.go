@@ -36,8 +36,9 @@ type WatchOptions struct {
 // for a watcher.
 //
 // The sequence ends with ctx, and with [ErrClosed] when the manager closes.
-// After any other error the loop may go on: a store that failed is tried again,
-// and a revision that cannot be decoded is passed over.
+// It also ends with the error if the session cannot be read at the start. After
+// any other error the loop may go on: a store that failed is tried again, and a
+// revision that cannot be decoded is passed over.
 func (m *Manager[T]) Watch(ctx context.Context, session string, opts *WatchOptions) iter.Seq2[Change[T], error] {
 	o := orZero(opts)
 	start, err := m.scope.startWatch(ctx, session, o)

@@ -9,6 +9,7 @@ package statetest
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -89,9 +90,31 @@ func (m *Manager[T]) FailNextRead(err error) {
 }
 
 // FailNextWrite makes the store's next write fail with err, and change nothing.
+// With [mcpstate.ErrOutcomeUnknown] the write is stored and its reply is lost,
+// which shows whether a retry would apply it twice.
 func (m *Manager[T]) FailNextWrite(err error) {
+	if errors.Is(err, mcpstate.ErrOutcomeUnknown) {
+		m.loseNextReply()
+		return
+	}
 	m.inject("FailNextWrite", hookstore.Op.Writes, func(context.Context, hookstore.Op, func() error) error {
 		return fmt.Errorf("%w: %w", store.ErrNotWritten, err)
+	})
+}
+
+func (m *Manager[T]) loseNextReply() {
+	appends := func(op hookstore.Op) bool { return op.Name == "Append" }
+	m.inject("FailNextWrite", appends, func(_ context.Context, lost hookstore.Op, do func() error) error {
+		// The manager would learn the outcome by resending; a closed store ends that.
+		m.mu.Lock()
+		m.faults = slices.Insert(m.faults, 0, fault{
+			"FailNextWrite",
+			func(op hookstore.Op) bool { return appends(op) && op.Key == lost.Key },
+			func(context.Context, hookstore.Op, func() error) error { return store.ErrClosed },
+		})
+		m.mu.Unlock()
+		_ = do() // its result is what is lost
+		return store.ErrUnavailable
 	})
 }
 

@@ -64,6 +64,18 @@ func TestInjectedFailuresHappenOnceAndChangeNothing(t *testing.T) {
 	wantN(t, m, 1)
 }
 
+func TestALostReplyLeavesTheWriteStored(t *testing.T) {
+	m, once := statetest.New[counter](t, nil), &mcpstate.WriteOptions{IdempotencyKey: "k"}
+	m.FailNextWrite(mcpstate.ErrOutcomeUnknown)
+	if _, err := m.Update(t.Context(), "s", increment, once); !errors.Is(err, mcpstate.ErrOutcomeUnknown) {
+		t.Fatalf("Update: %v, want an unknown outcome", err)
+	}
+	if snap, err := m.Update(t.Context(), "s", increment, once); err != nil || !snap.Replayed {
+		t.Fatalf("the retry gave %+v, %v", snap, err)
+	}
+	wantN(t, m, 1)
+}
+
 func TestInjectedConflictIsARealWrite(t *testing.T) {
 	m := statetest.New[counter](t, nil)
 	alice, err := m.ForOwner("alice")
