@@ -3,11 +3,17 @@ package wake
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 )
 
 // A Hub holds the watchers of many keys. The zero value is ready to use.
 type Hub struct {
+	// KeysChanged, if it is set before use, is signalled when a key gains its first
+	// watcher or loses its last. It needs room for one signal.
+	KeysChanged chan struct{}
+
 	mu       sync.Mutex
 	watchers map[string]map[chan struct{}]struct{}
 }
@@ -23,6 +29,7 @@ func (h *Hub) Subscribe(ctx context.Context, key string) <-chan struct{} {
 	}
 	if h.watchers[key] == nil {
 		h.watchers[key] = map[chan struct{}]struct{}{}
+		send(h.KeysChanged)
 	}
 	h.watchers[key][signal] = struct{}{}
 	context.AfterFunc(ctx, func() {
@@ -31,6 +38,7 @@ func (h *Hub) Subscribe(ctx context.Context, key string) <-chan struct{} {
 		delete(h.watchers[key], signal)
 		if len(h.watchers[key]) == 0 {
 			delete(h.watchers, key)
+			send(h.KeysChanged)
 		}
 	})
 	return signal
@@ -41,9 +49,27 @@ func (h *Hub) Wake(key string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for signal := range h.watchers[key] {
-		select {
-		case signal <- struct{}{}:
-		default:
-		}
+		send(signal)
+	}
+}
+
+// WakeAll signals every watcher.
+func (h *Hub) WakeAll() {
+	for _, key := range h.Keys() {
+		h.Wake(key)
+	}
+}
+
+// Keys returns the keys that have watchers, in order.
+func (h *Hub) Keys() []string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Sorted(maps.Keys(h.watchers))
+}
+
+func send(signal chan struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
 	}
 }

@@ -2,6 +2,7 @@ package wake
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"testing/synctest"
 )
@@ -38,5 +39,25 @@ func TestWatcherEndsWithItsContext(t *testing.T) {
 		if len(hub.watchers) != 0 {
 			t.Errorf("the hub still holds %v", hub.watchers)
 		}
+	})
+}
+
+func TestHubTellsWhichKeysAreWatched(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hub := Hub{KeysChanged: make(chan struct{}, 1)}
+		wantChange := func(keys ...string) {
+			t.Helper()
+			if <-hub.KeysChanged; !slices.Equal(hub.Keys(), keys) {
+				t.Errorf("the keys are %q, want %q", hub.Keys(), keys)
+			}
+		}
+		short, end := context.WithCancel(t.Context())
+		b, a := hub.Subscribe(t.Context(), "b"), hub.Subscribe(short, "a")
+		wantChange("a", "b")
+		if hub.WakeAll(); len(a) != 1 || len(b) != 1 {
+			t.Errorf("the watchers hold %d and %d signals", len(a), len(b))
+		}
+		end()
+		wantChange("b")
 	})
 }

@@ -4,15 +4,14 @@ import (
 	"bytes"
 	"crypto/rand"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/mcpstate/mcpstate/internal/remotetest"
 	"github.com/mcpstate/mcpstate/internal/testenv"
 	"github.com/mcpstate/mcpstate/store"
 )
@@ -85,28 +84,6 @@ func TestKeysScansOnlyItsRangeOfTheIndex(t *testing.T) {
 	}
 }
 
-// race runs two operations in turn, so that both meet the same noise, and
-// reports their medians and the ratio of those.
-func race(b *testing.B, ours, raw func() error) {
-	timed := func(op func() error) float64 {
-		start := time.Now()
-		must(b, op())
-		return float64(time.Since(start)) / 1e3
-	}
-	var oursTimes, rawTimes []float64
-	for b.Loop() {
-		oursTimes, rawTimes = append(oursTimes, timed(ours)), append(rawTimes, timed(raw))
-	}
-	slices.Sort(oursTimes)
-	slices.Sort(rawTimes)
-	middle := len(rawTimes) / 2
-	for unit, value := range map[string]float64{
-		"ns/op": 0, "ours-µs": oursTimes[middle], "raw-µs": rawTimes[middle], "ratio": oursTimes[middle] / rawTimes[middle],
-	} {
-		b.ReportMetric(value, unit)
-	}
-}
-
 // BenchmarkAppend sets an append of 1 KiB that prunes one record beside two
 // prepared statements: one that does the same work, and one that keeps no history.
 func BenchmarkAppend(b *testing.B) {
@@ -135,7 +112,7 @@ func BenchmarkAppend(b *testing.B) {
 				must(b, ours())
 				must(b, floor())
 			}
-			race(b, ours, floor)
+			remotetest.Race(b, ours, floor)
 		})
 	}
 }
@@ -146,7 +123,7 @@ func BenchmarkKnownHead(b *testing.B) {
 	c := &cursor{store: db, key: "k"}
 	must(b, c.push(b.Context(), noise(50<<20), 0))
 	sql := "SELECT head_seq FROM " + db.schema + ".mcpstate_streams WHERE key = 'k'"
-	race(b, func() error { _, err := db.Head(b.Context(), "k", c.id); return err },
+	remotetest.Race(b, func() error { _, err := db.Head(b.Context(), "k", c.id); return err },
 		func() error { return db.pool.QueryRow(b.Context(), sql).Scan(new(int64)) })
 }
 

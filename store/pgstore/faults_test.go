@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/mcpstate/mcpstate/internal/remotetest"
 	"github.com/mcpstate/mcpstate/internal/testenv"
 	"github.com/mcpstate/mcpstate/store"
 )
@@ -72,21 +72,12 @@ func TestLostReplyIsNoRefusal(t *testing.T) {
 	wantError(t, db.Append(t.Context(), "k", "", records, store.Prune{}), store.ErrConflict)
 }
 
-func signalled(t *testing.T, signal <-chan struct{}) {
-	t.Helper()
-	select {
-	case <-signal:
-	case <-time.After(time.Minute):
-		t.Fatal("the watcher was not signalled")
-	}
-}
-
 // watch returns once the store's listener has connected, which it signals.
 func watch(t *testing.T, db *database, key string) <-chan struct{} {
 	t.Helper()
 	signal, err := db.Notify(t.Context(), key)
 	must(t, err)
-	signalled(t, signal)
+	remotetest.Await(t, signal)
 	return signal
 }
 
@@ -119,9 +110,9 @@ func TestStoreRecoversWhenItsServerReturns(t *testing.T) {
 
 	server.Restart(t)
 	must(t, c.push(t.Context(), []byte("after"), 0))
-	signalled(t, signal) // for whatever it missed
+	remotetest.Await(t, signal) // for whatever it missed
 	must(t, (&cursor{store: c.store, key: "other"}).push(t.Context(), nil, 0))
-	signalled(t, signal)
+	remotetest.Await(t, signal)
 }
 
 func TestIdleConnectionThatTheServerClosedIsReplaced(t *testing.T) {
@@ -197,7 +188,7 @@ func TestEveryKeyOfABurstIsAnnounced(t *testing.T) {
 	}
 	must(t, writer.Close())
 	for _, signal := range signals {
-		signalled(t, signal)
+		remotetest.Await(t, signal)
 	}
 }
 
@@ -211,14 +202,5 @@ func TestCloseEndsEveryGoroutine(t *testing.T) {
 	watch(t, db, "k")
 	must(t, (&cursor{store: db, key: "k"}).push(t.Context(), nil, 0))
 	must(t, db.Close())
-	for deadline := time.Now().Add(time.Minute); ; runtime.Gosched() { // one that has said it is done may still be exiting
-		stacks := make([]byte, 1<<20)
-		stacks = stacks[:runtime.Stack(stacks, true)]
-		if text := string(stacks); !strings.Contains(text, "jackc") && !strings.Contains(text, "(*database)") {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("goroutines remain:\n%s", stacks)
-		}
-	}
+	remotetest.WantNoGoroutines(t, "jackc", "(*database)")
 }

@@ -1,7 +1,6 @@
 package pgstore
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +34,6 @@ type notices struct {
 
 	mu      sync.Mutex
 	pending map[string]struct{} // the tags to announce
-	watched map[string]int      // the number of watchers of each tag
 
 	running    context.Context
 	stop       context.CancelFunc
@@ -56,7 +54,7 @@ func tagOf(key string) string { return fmt.Sprintf("%016x", hash(key)) }
 func (db *database) startNotices() {
 	n := &db.notices
 	n.channel, n.due = "mcpstate_"+tagOf(db.schema), make(chan struct{}, 1)
-	n.pending, n.watched = map[string]struct{}{}, map[string]int{}
+	n.pending = map[string]struct{}{}
 	n.running, n.stop = context.WithCancel(context.Background())
 	n.workers.Go(db.keepAnnouncing)
 }
@@ -120,35 +118,17 @@ func (db *database) announce() {
 }
 
 func (db *database) Notify(ctx context.Context, key string) (<-chan struct{}, error) {
-	if err := cmp.Or(store.CheckKey(key), ctx.Err()); err != nil {
+	if err := store.CheckKey(key); err != nil {
 		return nil, err
 	}
-	if err := db.enter(); err != nil {
+	if err := db.gate.Enter(ctx); err != nil {
 		return nil, err
 	}
-	defer db.calls.Done()
-	n, tag := &db.notices, tagOf(key)
-	signal := n.hub.Subscribe(ctx, tag)
-	n.count(tag, +1)
-	context.AfterFunc(ctx, func() { n.count(tag, -1) })
+	defer db.gate.Leave()
+	n := &db.notices
+	signal := n.hub.Subscribe(ctx, tagOf(key))
 	n.listenOnce.Do(func() { n.workers.Go(db.keepListening) })
 	return signal, nil
-}
-
-func (n *notices) count(tag string, change int) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.watched[tag] += change; n.watched[tag] == 0 {
-		delete(n.watched, tag)
-	}
-}
-
-func (n *notices) wakeAll() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for tag := range n.watched {
-		n.hub.Wake(tag)
-	}
 }
 
 var errPooled = errors.New("the connection goes through a pooler")
@@ -158,7 +138,7 @@ func (db *database) keepListening() {
 	for failures := 0; n.running.Err() == nil; failures++ {
 		err := db.listen(n.running, func() {
 			failures = 0
-			n.wakeAll() // for the writes made while nobody listened
+			n.hub.WakeAll() // for the writes made while nobody listened
 		})
 		if errors.Is(err, errPooled) {
 			db.logger.Info("mcpstate: watchers will find the writes of other processes by polling", "cause", err)

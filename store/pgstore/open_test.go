@@ -7,11 +7,11 @@ import (
 	"log/slog"
 	"net/url"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/mcpstate/mcpstate/internal/remotetest"
 	"github.com/mcpstate/mcpstate/internal/testenv"
 	"github.com/mcpstate/mcpstate/store"
 )
@@ -25,21 +25,7 @@ func bothRoutes(t *testing.T, test func(t *testing.T, server *testenv.Daemon)) {
 func TestReplicasMayStartTogether(t *testing.T) {
 	bothRoutes(t, func(t *testing.T, server *testenv.Daemon) {
 		for range 3 {
-			url, errs := server.URL(), make([]error, 8)
-			var replicas sync.WaitGroup
-			for i := range errs {
-				replicas.Go(func() {
-					var s store.Store
-					if s, errs[i] = store.Open(t.Context(), url, nil); errs[i] == nil {
-						errs[i] = errors.Join((&cursor{store: s, key: fmt.Sprint(i)}).push(t.Context(), nil, 0), s.Close())
-					}
-				})
-			}
-			replicas.Wait()
-			must(t, errors.Join(errs...))
-			if keys, err := mustOpen(t, url).Keys(t.Context(), "", "", 0); len(keys) != len(errs) {
-				t.Fatalf("the replicas left %q, %v", keys, err)
-			}
+			remotetest.StartTogether(t, server.URL())
 		}
 	})
 }

@@ -24,12 +24,12 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/mcpstate/mcpstate/internal/gate"
 	"github.com/mcpstate/mcpstate/store"
 )
 
@@ -62,11 +62,7 @@ type database struct {
 	name     string // for errors
 	sql      statements
 	notices  notices
-
-	mu        sync.Mutex // orders the start of a call with Close
-	closed    bool
-	calls     sync.WaitGroup
-	closeOnce sync.Once
+	gate     gate.Gate
 }
 
 // New returns a store on the application's own pool. Closing the store leaves
@@ -119,24 +115,9 @@ func start(ctx context.Context, pool *pgxpool.Pool, ownsPool bool, opts Options)
 	return db, nil
 }
 
-// enter admits a call, which must end with db.calls.Done.
-func (db *database) enter() error {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	if db.closed {
-		return store.ErrClosed
-	}
-	db.calls.Add(1)
-	return nil
-}
-
 // Close waits for the calls in progress, and refuses the rest.
 func (db *database) Close() error {
-	db.closeOnce.Do(func() {
-		db.mu.Lock()
-		db.closed = true
-		db.mu.Unlock()
-		db.calls.Wait()
+	db.gate.Close(func() {
 		db.stopNotices()
 		if db.ownsPool {
 			db.pool.Close()

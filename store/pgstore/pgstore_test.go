@@ -3,12 +3,12 @@ package pgstore
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/mcpstate/mcpstate/internal/remotetest"
 	"github.com/mcpstate/mcpstate/internal/testenv"
 	"github.com/mcpstate/mcpstate/store"
 	"github.com/mcpstate/mcpstate/store/storetest"
@@ -39,29 +39,11 @@ func TestConformanceWhenSerializableIsTheDefault(t *testing.T) {
 	conform(t, func() string { return server.URL() + "&default_transaction_isolation=serializable" }, &storetest.Options{Slow: true})
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t testing.TB, err error, kinds ...error) {
-	t.Helper()
-	for _, kind := range kinds {
-		if !errors.Is(err, kind) {
-			t.Fatalf("the error is %v, want %v", err, kind)
-		}
-	}
-}
-
-func mustOpen(t testing.TB, url string) *database {
-	t.Helper()
-	s, err := store.Open(t.Context(), url, nil)
-	must(t, err)
-	t.Cleanup(func() { must(t, s.Close()) })
-	return s.(*database)
-}
+var (
+	must      = remotetest.Must
+	wantError = remotetest.WantError
+	mustOpen  = remotetest.Open[*database]
+)
 
 // ownPool connects as an application would, and returns the URL's schema too.
 func ownPool(t testing.TB, url string, adjust func(*pgxpool.Config)) (*pgxpool.Pool, string) {

@@ -75,10 +75,10 @@ func (db *database) withConn(ctx context.Context, use func(context.Context, *pgx
 
 // call runs one statement for a method of the store.
 func (db *database) call(ctx context.Context, sql string, args ...any) (rows []row, err error) {
-	if err := db.enter(); err != nil {
-		return nil, err
+	if err := db.gate.Enter(ctx); err != nil {
+		return nil, unsent{err}
 	}
-	defer db.calls.Done()
+	defer db.gate.Leave()
 	err = db.withConn(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		for {
 			// Above READ COMMITTED, the loser of a race is rolled back instead of

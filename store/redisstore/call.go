@@ -17,10 +17,10 @@ import (
 // context while it waits for a reply, so do runs on another goroutine and may
 // outlive the call. It must share no memory with the store's caller.
 func call[T any](ctx context.Context, ks *keyspace, do func(context.Context) (T, error)) (value T, err error) {
-	if err := ks.admit(ctx); err != nil {
+	if err := ks.gate.Enter(ctx); err != nil {
 		return value, err
 	}
-	defer ks.calls.Done()
+	defer ks.gate.Leave()
 	// The caller's deadline stays out of the socket's, or the socket could time
 	// out a moment before ctx says so, and the server would get the blame.
 	bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), ks.timeout)

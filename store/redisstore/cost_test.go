@@ -5,10 +5,10 @@ import (
 	"crypto/rand"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/mcpstate/mcpstate/internal/remotetest"
 	"github.com/mcpstate/mcpstate/internal/testenv"
 	"github.com/mcpstate/mcpstate/store"
 )
@@ -83,22 +83,14 @@ func BenchmarkAppend(b *testing.B) {
 			ks, client := mustOpen(b, server.URL()), redis.NewClient(&redis.Options{Addr: server.Addr, Password: server.Password})
 			defer client.Close()
 			head, meta, data := extend(b, ks, "k", none, kept), make([]byte, 80), make([]byte, 1024)
-			var ours, raw []time.Duration
-			for n := 0; b.Loop(); n++ {
-				next := store.Record{Seq: head.Seq + 1, ID: rand.Text(), Meta: meta, Data: data}
-				start := time.Now()
-				must(b, ks.Append(b.Context(), "k", head.ID, []store.Record{next}, store.Prune{Before: next.Seq - kept + 1}))
-				between := time.Now()
-				must(b, rawScript.Run(b.Context(), client, []string{"raw"}, n, n+1, data, n+1-kept).Err())
-				head, ours, raw = next, append(ours, between.Sub(start)), append(raw, time.Since(between))
-			}
-			micros := func(times []time.Duration) float64 {
-				return float64(slices.Sorted(slices.Values(times))[len(times)/2]) / 1e3
-			}
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(micros(ours), "ours-µs")
-			b.ReportMetric(micros(raw), "raw-µs")
-			b.ReportMetric(micros(ours)/micros(raw), "ratio")
+			remotetest.Race(b, func() error {
+				prev := head.ID
+				head = store.Record{Seq: head.Seq + 1, ID: rand.Text(), Meta: meta, Data: data}
+				return ks.Append(b.Context(), "k", prev, []store.Record{head}, store.Prune{Before: head.Seq - kept + 1})
+			}, func() error {
+				n := int(head.Seq - kept)
+				return rawScript.Run(b.Context(), client, []string{"raw"}, n-1, n, data, n-kept).Err()
+			})
 		})
 	}
 }

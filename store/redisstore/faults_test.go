@@ -8,12 +8,12 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/mcpstate/mcpstate/internal/remotetest"
 	"github.com/mcpstate/mcpstate/internal/testenv"
 	"github.com/mcpstate/mcpstate/store"
 )
@@ -78,21 +78,12 @@ func lostReplyIsNoRefusal(t *testing.T, url string) {
 
 func TestLostReplyIsNoRefusal(t *testing.T) { lostReplyIsNoRefusal(t, testenv.Redis(t).URL()) }
 
-func await(t *testing.T, signal <-chan struct{}) {
-	t.Helper()
-	select {
-	case <-signal:
-	case <-time.After(time.Minute):
-		t.Fatal("no signal came")
-	}
-}
-
 // subscribed returns once the server has confirmed a watch, which signals it.
 func subscribed(ctx context.Context, t *testing.T, ks *keyspace, key string) <-chan struct{} {
 	t.Helper()
 	signal, err := ks.Notify(ctx, key)
 	must(t, err)
-	await(t, signal)
+	remotetest.Await(t, signal)
 	return signal
 }
 
@@ -122,9 +113,9 @@ func recoversAfterCrash(t *testing.T, servers ...*testenv.Daemon) {
 	for _, server := range servers {
 		server.Restart(t)
 	}
-	await(t, signal) // for whatever it missed
+	remotetest.Await(t, signal) // for whatever it missed
 	extend(t, ks, "k", head, 1)
-	await(t, signal)
+	remotetest.Await(t, signal)
 	wantSeqs(t, ks, "k", 1, 2)
 	wantKeys(t, ks, "k")
 }
@@ -153,21 +144,7 @@ func TestHungServerHangsNoCaller(t *testing.T) {
 	wantError(t, err, store.ErrUnavailable)
 
 	must(t, errors.Join(patient.Close(), hasty.Close()))
-	wantNoGoroutines(t)
-}
-
-// wantNoGoroutines allows for those that have said they are done, but not exited.
-func wantNoGoroutines(t *testing.T) {
-	dump := make([]byte, 1<<20)
-	for start := time.Now(); ; runtime.Gosched() {
-		stacks := dump[:runtime.Stack(dump, true)]
-		if !bytes.Contains(stacks, []byte("go-redis")) && !bytes.Contains(stacks, []byte("(*keyspace)")) {
-			return
-		}
-		if time.Since(start) > time.Minute {
-			t.Fatalf("goroutines outlive Close:\n%s", stacks)
-		}
-	}
+	remotetest.WantNoGoroutines(t, "go-redis", "(*keyspace)")
 }
 
 func TestFullServerRefusesGrowthButNotDeletion(t *testing.T) {

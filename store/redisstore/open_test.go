@@ -7,28 +7,14 @@ import (
 	"log/slog"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 
+	"github.com/mcpstate/mcpstate/internal/remotetest"
 	"github.com/mcpstate/mcpstate/internal/testenv"
 	"github.com/mcpstate/mcpstate/store"
 )
 
-func TestReplicasMayStartTogether(t *testing.T) {
-	url, errs := testenv.Redis(t).URL(), make([]error, 8)
-	var replicas sync.WaitGroup
-	for i := range errs {
-		replicas.Go(func() {
-			s, err := store.Open(t.Context(), url, nil)
-			if errs[i] = err; err == nil {
-				errs[i] = errors.Join(s.Append(t.Context(), fmt.Sprint(i), "", after(none, 1), store.Prune{}), s.Close())
-			}
-		})
-	}
-	replicas.Wait()
-	must(t, errors.Join(errs...))
-	wantKeys(t, mustOpen(t, url), "0", "1", "2", "3", "4", "5", "6", "7")
-}
+func TestReplicasMayStartTogether(t *testing.T) { remotetest.StartTogether(t, testenv.Redis(t).URL()) }
 
 func TestMustExistCreatesNothing(t *testing.T) {
 	url, mustExist := testenv.Redis(t).URL(), &store.OpenOptions{MustExist: true}

@@ -31,6 +31,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/mcpstate/mcpstate/internal/gate"
+	"github.com/mcpstate/mcpstate/internal/wake"
 	"github.com/mcpstate/mcpstate/store"
 )
 
@@ -43,19 +45,17 @@ func init() {
 type keyspace struct {
 	config
 	layout
-	client   redis.UniversalClient
-	logger   *slog.Logger
-	watchers watchers
+	client redis.UniversalClient
+	logger *slog.Logger
+
+	watchers      wake.Hub  // by channel
+	subscribeOnce sync.Once // the watchers share one connection
 
 	running context.Context // its end closes every socket
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 	jobs    chan func() // for idle workers
-
-	mu        sync.Mutex // orders the start of a call with Close
-	closed    bool
-	calls     sync.WaitGroup
-	closeOnce sync.Once
+	gate    gate.Gate
 }
 
 func open(ctx context.Context, url string, opts store.OpenOptions) (store.Store, error) {
@@ -68,7 +68,7 @@ func open(ctx context.Context, url string, opts store.OpenOptions) (store.Store,
 
 func start(ctx context.Context, c config, opts store.OpenOptions) (store.Store, error) {
 	ks := &keyspace{config: c, logger: opts.Logger, jobs: make(chan func())}
-	ks.watchers.counts, ks.watchers.changed = map[string]int{}, make(chan struct{}, 1)
+	ks.watchers.KeysChanged = make(chan struct{}, 1)
 	ks.running, ks.stop = context.WithCancel(context.Background())
 	if err := ks.setUp(ctx, opts.MustExist); err != nil {
 		_ = ks.Close() // never fails
@@ -95,28 +95,9 @@ func (ks *keyspace) errorf(format string, args ...any) error {
 	return fmt.Errorf("redis %s, prefix %q: %w", ks.addrs[0], ks.prefix, fmt.Errorf(format, args...))
 }
 
-// admit lets a call start, unless it returns an error. The call must end with
-// ks.calls.Done.
-func (ks *keyspace) admit(ctx context.Context) error {
-	ks.mu.Lock()
-	defer ks.mu.Unlock()
-	if ks.closed {
-		return store.ErrClosed
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	ks.calls.Add(1)
-	return nil
-}
-
 // Close waits for the calls in progress, and refuses the rest.
 func (ks *keyspace) Close() error {
-	ks.closeOnce.Do(func() {
-		ks.mu.Lock()
-		ks.closed = true
-		ks.mu.Unlock()
-		ks.calls.Wait()
+	ks.gate.Close(func() {
 		ks.stop()
 		ks.workers.Wait()
 		if ks.client != nil {

@@ -2,11 +2,11 @@ package redisstore
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 	"testing"
 
+	"github.com/mcpstate/mcpstate/internal/remotetest"
 	"github.com/mcpstate/mcpstate/internal/testenv"
 	"github.com/mcpstate/mcpstate/store"
 	"github.com/mcpstate/mcpstate/store/storetest"
@@ -31,29 +31,11 @@ func TestConformanceOverTLS(t *testing.T) {
 	conform(t, testenv.RedisTLS(t), &storetest.Options{Slow: true}) // only the transport differs
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t testing.TB, err error, kinds ...error) {
-	t.Helper()
-	for _, kind := range kinds {
-		if !errors.Is(err, kind) {
-			t.Fatalf("the error is %v, want %v", err, kind)
-		}
-	}
-}
-
-func mustOpen(t testing.TB, url string) *keyspace {
-	t.Helper()
-	s, err := store.Open(t.Context(), url, nil)
-	must(t, err)
-	t.Cleanup(func() { must(t, s.Close()) })
-	return s.(*keyspace)
-}
+var (
+	must      = remotetest.Must
+	wantError = remotetest.WantError
+	mustOpen  = remotetest.Open[*keyspace]
+)
 
 // after returns n records that may follow head.
 func after(head store.Record, n int) []store.Record {

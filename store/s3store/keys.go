@@ -10,10 +10,10 @@ import (
 )
 
 func (s *s3Store) Keys(ctx context.Context, prefix, after string, limit int) ([]string, error) {
-	if err := s.enter(ctx); err != nil {
+	if err := s.gate.Enter(ctx); err != nil {
 		return nil, err
 	}
-	defer s.busy.Done()
+	defer s.gate.Leave()
 	limit = store.PageSize(limit)
 
 	var keys []string

@@ -45,7 +45,7 @@ func open(ctx context.Context, client *s3.Client, at location, opts store.OpenOp
 	}
 	var sweeping context.Context
 	sweeping, s.stopSweeping = context.WithCancel(context.Background())
-	s.busy.Go(func() { s.keepSweeping(sweeping) })
+	s.sweeper.Go(func() { s.keepSweeping(sweeping) })
 	return s, nil
 }
 

@@ -38,10 +38,10 @@ func (s *s3Store) Read(ctx context.Context, key string, from uint64, opts store.
 
 // view calls read with a stream's current head, and again if it is overtaken.
 func (s *s3Store) view(ctx context.Context, key string, read func(*head, *partReader) ([]store.Record, error)) ([]store.Record, error) {
-	if err := s.enter(ctx); err != nil {
+	if err := s.gate.Enter(ctx); err != nil {
 		return nil, err
 	}
-	defer s.busy.Done()
+	defer s.gate.Leave()
 	if err := store.CheckKey(key); err != nil {
 		return nil, err
 	}

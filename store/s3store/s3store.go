@@ -21,6 +21,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/mcpstate/mcpstate/internal/gate"
 	"github.com/mcpstate/mcpstate/store"
 )
 
@@ -30,37 +31,20 @@ type s3Store struct {
 	heads  headCache
 	server atomic.Pointer[abilities] // nil until credentials allow the probe
 
+	gate         gate.Gate
+	sweeper      sync.WaitGroup
 	stopSweeping context.CancelFunc
 	disconnect   func()
-
-	mu     sync.Mutex
-	closed bool
-	busy   sync.WaitGroup // calls in progress, and the sweeper
 }
 
-// enter admits a call, which must end with s.busy.Done.
-func (s *s3Store) enter(ctx context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return store.ErrClosed
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	s.busy.Add(1)
-	return nil
-}
-
-// Close lets calls in progress finish, so that none is left in doubt.
+// Close waits for the calls in progress, and refuses the rest.
 func (s *s3Store) Close() error {
-	s.mu.Lock()
-	s.closed = true
-	s.mu.Unlock()
-	s.stopSweeping()
-	s.busy.Wait()
-	s.heads.clear()
-	s.disconnect()
+	s.gate.Close(func() {
+		s.stopSweeping()
+		s.sweeper.Wait()
+		s.heads.clear()
+		s.disconnect()
+	})
 	return nil
 }
 

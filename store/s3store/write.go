@@ -50,10 +50,10 @@ type change struct {
 // write starts from the cached head, so that a write is usually one request,
 // but refuses a change only on a head that it has just loaded.
 func (s *s3Store) write(ctx context.Context, key string, c change) error {
-	if err := s.enter(ctx); err != nil {
+	if err := s.gate.Enter(ctx); err != nil {
 		return notWritten(err)
 	}
-	defer s.busy.Done()
+	defer s.gate.Leave()
 	if _, err := s.abilities(ctx); err != nil {
 		return notWritten(err)
 	}
