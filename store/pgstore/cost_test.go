@@ -3,6 +3,7 @@ package pgstore
 import (
 	"bytes"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -25,19 +26,22 @@ func noise(size int) []byte {
 func TestEachCallIsOneRoundTrip(t *testing.T) {
 	bothRoutes(t, func(t *testing.T, server *testenv.Daemon) {
 		db, link := openOverLink(t, server.URL())
-		c, ctx := &cursor{store: db, key: "k"}, t.Context()
-		for i, call := range []func() error{
-			func() error { return c.push(ctx, noise(1024), 1) },
-			func() error { return c.push(ctx, noise(1024), 1) },
-			func() error { _, err := db.Head(ctx, "k", ""); return err },
-			func() error { _, err := db.Read(ctx, "k", 0, store.ReadOptions{}); return err },
-			func() error { _, err := db.Keys(ctx, "", "", 0); return err },
-			func() error { return db.Delete(ctx, "k", c.id) },
-		} {
+		ctx := t.Context()
+		for round := range 2 { // the first may prepare the statements
 			link.trips.Store(0)
-			must(t, call())
-			if trips := link.trips.Load(); trips != 1 {
-				t.Errorf("call %d took %d round trips", i, trips)
+			c := &cursor{store: db, key: "k"}
+			for _, keep := range []uint64{0, 0, 2, 1} { // drops none, one and two
+				must(t, c.push(ctx, noise(1024), keep))
+			}
+			next := []store.Record{{Seq: c.seq + 1, ID: "a"}, {Seq: c.seq + 2, ID: "b"}}
+			wantError(t, db.Append(ctx, "k", "stale", next[:1], store.Prune{}), store.ErrConflict)
+			must(t, db.Append(ctx, "k", c.id, next, store.Prune{}))
+			_, headErr := db.Head(ctx, "k", "")
+			_, readErr := db.Read(ctx, "k", 0, store.ReadOptions{})
+			_, keysErr := db.Keys(ctx, "", "", 0)
+			must(t, errors.Join(headErr, readErr, keysErr, db.Delete(ctx, "k", "b")))
+			if trips := link.trips.Load(); round > 0 && trips != 10 {
+				t.Errorf("10 calls took %d round trips", trips)
 			}
 		}
 	})
@@ -63,7 +67,7 @@ func TestLargeValueComesBackWholeAndIsNotReadWhenKnown(t *testing.T) {
 	}
 	for known, wantVisits := range map[string]bool{c.id: false, store.AnyID: false, "": true} {
 		before := visited()
-		_, err := query(t.Context(), tx.Conn(), db.sql.head, []byte("k"), []byte(known))
+		_, err := query(t.Context(), tx.Conn(), db.sql.head.sql, []byte("k"), []byte(known))
 		must(t, err)
 		if blocks := visited() - before; (blocks > 0) != wantVisits {
 			t.Errorf("with the known ID %q, Head visited %d blocks of the value", known, blocks)
@@ -75,7 +79,7 @@ func TestKeysScansOnlyItsRangeOfTheIndex(t *testing.T) {
 	db := mustOpen(t, testenv.Postgres(t).URL())
 	meddle(t, db, `INSERT INTO @schema.mcpstate_streams (key, first_seq, head_seq, head_id)
 		SELECT ('k/' || n)::bytea, 1, 1, 'id' FROM generate_series(1, 10000) n; ANALYZE @schema.mcpstate_streams`)
-	rows, err := db.pool.Query(t.Context(), "EXPLAIN "+db.sql.keys, []byte("k/5"), []byte("k/5\xff"), 20)
+	rows, err := db.pool.Query(t.Context(), "EXPLAIN "+db.sql.keys.sql, []byte("k/5"), []byte("k/5\xff"), 20)
 	must(t, err)
 	lines, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	must(t, err)

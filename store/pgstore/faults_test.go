@@ -47,15 +47,14 @@ func (c *linkConn) Read(p []byte) (int, error) {
 
 func openOverLink(t *testing.T, url string) (*database, *link) {
 	l := new(link)
-	pool, schema := ownPool(t, url, func(config *pgxpool.Config) {
-		config.MaxConns = 1
-		config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
-		config.ConnConfig.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, network, addr)
-			return &linkConn{Conn: conn, link: l}, err
-		}
-	})
-	s, err := New(t.Context(), pool, &Options{Schema: schema})
+	config, opts, err := parseURL(url + "&pool_max_conns=1")
+	must(t, err)
+	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
+	config.ConnConfig.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		return &linkConn{Conn: conn, link: l}, err
+	}
+	s, err := connect(t.Context(), config, opts)
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
 	return s.(*database), l
@@ -64,6 +63,9 @@ func openOverLink(t *testing.T, url string) (*database, *link) {
 func TestLostReplyIsNoRefusal(t *testing.T) {
 	db, link := openOverLink(t, testenv.Postgres(t).URL())
 	records := []store.Record{{Seq: 1, ID: "first"}}
+	link.loseReply.Store(true) // to preparing the statement
+	wantError(t, db.Append(t.Context(), "k", "", records, store.Prune{}), store.ErrUnavailable, store.ErrNotWritten)
+	wantError(t, db.Append(t.Context(), "k", "other", records, store.Prune{}), store.ErrConflict)
 	link.loseReply.Store(true)
 	err := db.Append(t.Context(), "k", "", records, store.Prune{})
 	if wantError(t, err, store.ErrUnavailable); store.Refused(err) {
@@ -116,7 +118,7 @@ func TestStoreRecoversWhenItsServerReturns(t *testing.T) {
 }
 
 func TestIdleConnectionThatTheServerClosedIsReplaced(t *testing.T) {
-	admin, name := ownPool(t, testenv.Postgres(t).URL(), nil)
+	admin, name := ownPool(t, testenv.Postgres(t).URL())
 	db := mustOpen(t, testenv.Postgres(t).URL()+"&application_name="+name)
 	_, err := admin.Exec(t.Context(), "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE application_name = $1", name)
 	must(t, err)

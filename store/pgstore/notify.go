@@ -1,6 +1,7 @@
 package pgstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -176,14 +177,10 @@ func (db *database) listen(ctx context.Context, listening func()) error {
 		<-conn.PgConn().CleanupDone()
 	}()
 
-	// A pooler makes up the process ID that it gives a client. LISTEN through one
-	// would leave a shared connection sending our notices to other clients.
-	rows, err := query(setUp, conn, `SELECT pg_backend_pid()::bigint`)
-	if err != nil {
-		return err
-	}
-	if integer(rows[0][0]) != int64(conn.PgConn().PID()) {
-		return errPooled
+	// LISTEN through a pooler would leave a shared connection sending our notices
+	// to other clients.
+	if direct, err := isDirect(setUp, conn); !direct {
+		return cmp.Or(err, errPooled)
 	}
 	if _, err := query(setUp, conn, "LISTEN "+db.notices.channel); err != nil {
 		return err

@@ -60,7 +60,7 @@ func TestForeignFormatIsRefused(t *testing.T) {
 }
 
 func TestApplicationKeepsItsPool(t *testing.T) {
-	pool, unique := ownPool(t, testenv.Postgres(t).URL(), nil)
+	pool, unique := ownPool(t, testenv.Postgres(t).URL())
 	for _, schema := range []string{unique, `A "b'.c; é\` + unique} {
 		s, err := New(t.Context(), pool, &Options{Schema: schema})
 		must(t, err)
@@ -82,7 +82,7 @@ func TestApplicationKeepsItsPool(t *testing.T) {
 
 func TestRoleNeedsOnlyItsOwnRights(t *testing.T) {
 	server := testenv.Postgres(t)
-	admin, name := ownPool(t, server.URL(), nil)
+	admin, name := ownPool(t, server.URL())
 	grant := func(sql string) {
 		_, err := admin.Exec(t.Context(), strings.ReplaceAll(sql, "@", name))
 		must(t, err)

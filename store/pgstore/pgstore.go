@@ -8,8 +8,8 @@
 // a pool that the application already has.
 //
 // Each call is one round trip, and one transaction that locks only the rows of
-// its own key. None relies on the state of a connection, so a pooler in
-// transaction mode needs no settings.
+// its own key. Statements are named only on the store's own connections that
+// prove to be direct, so a pooler in transaction mode needs no settings.
 //
 // The store is a [store.Notifier]. Behind a pooler it signals only the writes
 // made through the same handle.
@@ -37,6 +37,8 @@ func init() {
 	store.Register("postgres", open)
 	store.Register("postgresql", open)
 }
+
+const defaultTimeout = 30 * time.Second
 
 // Options configure [New]. Nil means the zero value.
 type Options struct {
@@ -80,6 +82,17 @@ func open(ctx context.Context, url string, common store.OpenOptions) (store.Stor
 		return nil, err
 	}
 	opts.Logger, opts.MustExist = common.Logger, common.MustExist
+	return connect(ctx, config, opts)
+}
+
+// connect returns a store with a pool of its own.
+func connect(ctx context.Context, config *pgxpool.Config, opts Options) (store.Store, error) {
+	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+		// The pool's context has no deadline, and a silent server would hold a place for good.
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(opts.Timeout, defaultTimeout))
+		defer cancel()
+		return allowNames(ctx, conn)
+	}
 	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", store.ErrInvalid, err)
@@ -103,7 +116,7 @@ func start(ctx context.Context, pool *pgxpool.Pool, ownsPool bool, opts Options)
 		pool:     pool,
 		ownsPool: ownsPool,
 		schema:   cmp.Or(opts.Schema, "mcpstate"),
-		timeout:  cmp.Or(opts.Timeout, 30*time.Second),
+		timeout:  cmp.Or(opts.Timeout, defaultTimeout),
 		logger:   cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 	}
 	quoted := pgx.Identifier{db.schema}.Sanitize()

@@ -46,15 +46,10 @@ var (
 )
 
 // ownPool connects as an application would, and returns the URL's schema too.
-func ownPool(t testing.TB, url string, adjust func(*pgxpool.Config)) (*pgxpool.Pool, string) {
+func ownPool(t testing.TB, url string) (*pgxpool.Pool, string) {
 	t.Helper()
 	base, schema, _ := strings.Cut(url, "&schema=")
-	config, err := pgxpool.ParseConfig(base)
-	must(t, err)
-	if adjust != nil {
-		adjust(config)
-	}
-	pool, err := pgxpool.NewWithConfig(context.Background(), config)
+	pool, err := pgxpool.New(context.Background(), base)
 	must(t, err)
 	t.Cleanup(pool.Close)
 	return pool, schema

@@ -27,11 +27,21 @@ var allBinary = []int16{pgx.BinaryFormatCode}
 // either names its statements, which poolers break, or takes two round trips,
 // or sends bytes as hex.
 func query(ctx context.Context, conn *pgx.Conn, sql string, args ...any) ([]row, error) {
-	values, oids := make([][]byte, len(args)), make([]uint32, len(args))
+	values, oids, err := encode(conn, args)
+	if err != nil {
+		return nil, err
+	}
+	result := conn.PgConn().ExecParams(ctx, sql, values, oids, allBinary, allBinary).Read()
+	return result.Rows, result.Err
+}
+
+func encode(conn *pgx.Conn, args []any) (values [][]byte, oids []uint32, err error) {
+	values, oids = make([][]byte, len(args)), make([]uint32, len(args))
 	for i, arg := range args {
-		switch arg.(type) {
+		switch arg := arg.(type) {
 		case []byte:
-			oids[i] = pgtype.ByteaOID
+			values[i], oids[i] = arg, pgtype.ByteaOID
+			continue // which spares a copy
 		case pgtype.FlatArray[[]byte]:
 			oids[i] = pgtype.ByteaArrayOID
 		case int64:
@@ -43,13 +53,11 @@ func query(ctx context.Context, conn *pgx.Conn, sql string, args ...any) ([]row,
 		case string:
 			oids[i] = pgtype.TextOID
 		}
-		var err error
 		if values[i], err = conn.TypeMap().Encode(oids[i], pgx.BinaryFormatCode, arg, []byte{}); err != nil {
-			return nil, err
+			return nil, nil, unsent{err}
 		}
 	}
-	result := conn.PgConn().ExecParams(ctx, sql, values, oids, allBinary, allBinary).Read()
-	return result.Rows, result.Err
+	return values, oids, nil
 }
 
 // unsent marks a failure from before anything was sent.
@@ -74,7 +82,7 @@ func (db *database) withConn(ctx context.Context, use func(context.Context, *pgx
 }
 
 // call runs one statement for a method of the store.
-func (db *database) call(ctx context.Context, sql string, args ...any) (rows []row, err error) {
+func (db *database) call(ctx context.Context, s statement, args ...any) (rows []row, err error) {
 	if err := db.gate.Enter(ctx); err != nil {
 		return nil, unsent{err}
 	}
@@ -83,7 +91,7 @@ func (db *database) call(ctx context.Context, sql string, args ...any) (rows []r
 		for {
 			// Above READ COMMITTED, the loser of a race is rolled back instead of
 			// being shown the winner's row.
-			if rows, err = query(ctx, conn, sql, args...); sqlState(err) != serializationFailure {
+			if rows, err = s.run(ctx, conn, args...); sqlState(err) != serializationFailure {
 				return err
 			}
 			time.Sleep(rand.N(time.Millisecond))
@@ -94,7 +102,9 @@ func (db *database) call(ctx context.Context, sql string, args ...any) (rows []r
 
 const (
 	readOnly             = "25006"
+	noSuchStatement      = "26000"
 	serializationFailure = "40001"
+	duplicateStatement   = "42P05"
 )
 
 // sqlState returns the code of an error that the server sent, or "".

@@ -16,10 +16,25 @@ const formatVersion = 1
 //go:embed schema.sql
 var schemaSQL string
 
+// Most appends add one record and drop at most one, which takes no function. If
+// the swap matches no row it changes nothing, and the function takes over.
+const (
+	callAppendOne = `@schema.mcpstate_append($1, $2, $3, ARRAY[$4], ARRAY[$5], ARRAY[$6], $7, NULL)`
+	appendOneSQL  = `WITH swap AS (
+		UPDATE @schema.mcpstate_streams SET first_seq = greatest(first_seq, $7), head_seq = $3, head_id = $4
+		WHERE key = $1 AND head_id = $2 AND head_seq = $3 - 1 AND first_seq >= $7 - 1 RETURNING stream
+	), pruned AS (
+		DELETE FROM @schema.mcpstate_records WHERE stream = (SELECT stream FROM swap) AND seq = $7 - 1
+	), added AS (
+		INSERT INTO @schema.mcpstate_records SELECT stream, $3, $4, $5, $6 FROM swap
+	)
+	SELECT coalesce((SELECT 0::bigint FROM swap), ` + callAppendOne + `)`
+)
+
 // statements holds the SQL that names the schema.
 type statements struct {
-	createSchema, createTables, version string
-	head, read, append, delete, keys    string
+	createSchema, createTables, version         string
+	head, read, append, appendOne, delete, keys statement
 }
 
 func statementsIn(quotedSchema string) statements {
@@ -28,11 +43,12 @@ func statementsIn(quotedSchema string) statements {
 		createSchema: "CREATE SCHEMA " + quotedSchema,
 		createTables: in(schemaSQL),
 		version:      in(`SELECT coalesce(max(version), 0)::bigint FROM @schema.mcpstate_format`),
-		head:         in(`SELECT * FROM @schema.mcpstate_head($1, $2)`),
-		read:         in(`SELECT * FROM @schema.mcpstate_read($1, $2, $3, $4, $5)`),
-		append:       in(`SELECT @schema.mcpstate_append($1, $2, $3, $4, $5, $6, $7, $8)`),
-		delete:       in(`SELECT @schema.mcpstate_delete($1, $2)`),
-		keys:         in(`SELECT key FROM @schema.mcpstate_streams WHERE key >= $1 AND key < $2 ORDER BY key LIMIT $3`),
+		head:         statement{sql: in(`SELECT * FROM @schema.mcpstate_head($1, $2)`)},
+		read:         statement{sql: in(`SELECT * FROM @schema.mcpstate_read($1, $2, $3, $4, $5)`)},
+		append:       statement{sql: in(`SELECT @schema.mcpstate_append($1, $2, $3, $4, $5, $6, $7, $8)`)},
+		appendOne:    statement{sql: in(`SELECT ` + callAppendOne), named: in(appendOneSQL)},
+		delete:       statement{sql: in(`SELECT @schema.mcpstate_delete($1, $2)`)},
+		keys:         statement{sql: in(`SELECT key FROM @schema.mcpstate_streams WHERE key >= $1 AND key < $2 ORDER BY key LIMIT $3`)},
 	}
 }
 

@@ -35,11 +35,11 @@ func (db *database) Read(ctx context.Context, key string, from uint64, opts stor
 	return db.records(ctx, db.sql.read, key, int64(from), limit, budget, !opts.MetaOnly)
 }
 
-func (db *database) records(ctx context.Context, sql, key string, args ...any) ([]store.Record, error) {
+func (db *database) records(ctx context.Context, s statement, key string, args ...any) ([]store.Record, error) {
 	if err := store.CheckKey(key); err != nil {
 		return nil, err
 	}
-	rows, err := db.call(ctx, sql, append([]any{[]byte(key)}, args...)...)
+	rows, err := db.call(ctx, s, append([]any{[]byte(key)}, args...)...)
 	if err != nil {
 		return nil, db.explain(ctx, err)
 	}
@@ -74,24 +74,36 @@ func (db *database) Append(ctx context.Context, key, prev string, records []stor
 	if err := store.CheckAppend(key, records, prune); err != nil {
 		return err
 	}
-	var ids, metas, datas pgtype.FlatArray[[]byte]
 	size := 0
 	for _, r := range records {
-		ids, metas, datas = append(ids, []byte(r.ID)), append(metas, orNil(r.Meta)), append(datas, orNil(r.Data))
 		size += len(r.Meta) + len(r.Data)
 	}
 	if size > maxAppendBytes {
 		return fmt.Errorf("%w: the append has %d bytes, over the limit of %d on Postgres", store.ErrInvalid, size, maxAppendBytes)
 	}
-	var erase pgtype.FlatArray[int64]
-	for _, seq := range prune.Erase {
-		erase = append(erase, int64(seq))
-	}
-	headSeq, err := db.write(ctx, db.sql.append, key, []byte(prev), int64(records[0].Seq), ids, metas, datas, int64(prune.Before), erase)
+	s, args := db.appendCall(prev, records, prune)
+	headSeq, err := db.write(ctx, s, key, args...)
 	if headSeq > 0 {
 		return store.CheckHead(store.Record{Seq: headSeq, ID: prev}, prev, records)
 	}
 	return err
+}
+
+// appendCall returns the statement for an append, and its arguments after the key.
+func (db *database) appendCall(prev string, records []store.Record, prune store.Prune) (statement, []any) {
+	first := records[0]
+	if len(records) == 1 && len(prune.Erase) == 0 {
+		return db.sql.appendOne, []any{[]byte(prev), int64(first.Seq), []byte(first.ID), orNil(first.Meta), orNil(first.Data), int64(prune.Before)}
+	}
+	var ids, metas, datas pgtype.FlatArray[[]byte]
+	for _, r := range records {
+		ids, metas, datas = append(ids, []byte(r.ID)), append(metas, orNil(r.Meta)), append(datas, orNil(r.Data))
+	}
+	var erase pgtype.FlatArray[int64]
+	for _, seq := range prune.Erase {
+		erase = append(erase, int64(seq))
+	}
+	return db.sql.append, []any{[]byte(prev), int64(first.Seq), ids, metas, datas, int64(prune.Before), erase}
 }
 
 func (db *database) Delete(ctx context.Context, key, headID string) error {
@@ -104,8 +116,8 @@ func (db *database) Delete(ctx context.Context, key, headID string) error {
 
 // write calls a function that changes a stream. It returns the head's Seq if
 // that was the only obstacle.
-func (db *database) write(ctx context.Context, sql, key string, args ...any) (headSeq uint64, err error) {
-	rows, err := db.call(ctx, sql, append([]any{[]byte(key)}, args...)...)
+func (db *database) write(ctx context.Context, s statement, key string, args ...any) (headSeq uint64, err error) {
+	rows, err := db.call(ctx, s, append([]any{[]byte(key)}, args...)...)
 	if changedNothing(err) {
 		return 0, fmt.Errorf("%w: %w", store.ErrNotWritten, db.explain(ctx, err))
 	}
