@@ -109,15 +109,15 @@ func (ks *keyspace) eval(ctx context.Context, s script, keys []string, args ...a
 	verb, body := "evalsha", s.sha
 	for deadline := time.Now().Add(ks.timeout); ; {
 		r := &receipt{value: body}
-		command := []any{verb, r, len(keys)}
+		command := append(make([]any, 0, 3+len(keys)+len(args)), verb, r, len(keys))
 		for _, key := range keys {
 			command = append(command, key)
 		}
 		command = append(command, args...)
-		result, err = call(ctx, ks, func(ctx context.Context) (any, error) {
+		result, err = quickCall(ctx, ks, func(ctx context.Context, client redis.UniversalClient) (any, error) {
 			cmd := redis.NewCmd(ctx, command...)
 			cmd.SetFirstKeyPos(3)
-			err := ks.client.Process(ctx, unrepeatable{cmd})
+			err := client.Process(ctx, unrepeatable{cmd})
 			return cmd.Val(), err
 		})
 		switch {

@@ -1,10 +1,12 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"net"
+	"runtime"
 	"slices"
 	"syscall"
 	"time"
@@ -26,7 +28,7 @@ func (ks *keyspace) connect(ctx context.Context) error {
 		Protocol: 2,
 		PoolSize: ks.poolSize,
 
-		Dialer:    ks.dial,
+		Dialer:    ks.dialer(ks.running),
 		TLSConfig: ks.tls, // tells a cluster's client which ports to use
 
 		MaxRetries:            -1, // see unrepeatable
@@ -50,7 +52,8 @@ func (ks *keyspace) connect(ctx context.Context) error {
 		}
 		if !slices.Contains(hello, "cluster") {
 			options.DB = ks.db
-			ks.client = redis.NewClient(options.Simple())
+			options.PoolSize = cmp.Or(options.PoolSize, 10*runtime.GOMAXPROCS(0))
+			ks.client, ks.lanes = redis.NewClient(options.Simple()), newLanes(*options.Simple())
 			return nil
 		}
 	}
@@ -61,26 +64,33 @@ func (ks *keyspace) connect(ctx context.Context) error {
 	return nil
 }
 
+// dialer makes connections that close when life ends.
+func (ks *keyspace) dialer(life context.Context) func(context.Context, string, string) (net.Conn, error) {
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		return ks.dial(ctx, life, network, addr), nil
+	}
+}
+
 // dial reports a failure through the connection that it returns. If it returned
 // the error, go-redis would print it with a logger that belongs to the whole
 // process, and go on failing calls for a second after the server is back.
-func (ks *keyspace) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+func (ks *keyspace) dial(ctx, life context.Context, network, addr string) net.Conn {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	defer context.AfterFunc(ks.running, cancel)()
+	defer context.AfterFunc(life, cancel)()
 	raw, err := ks.dialTCP(ctx, network, addr)
 	if err != nil {
-		return failedConn{err}, nil
+		return failedConn{err}
 	}
 	conn := raw
 	if ks.tls != nil {
 		secure := tls.Client(raw, ks.tlsFor(addr))
 		if err := secure.HandshakeContext(ctx); err != nil {
-			return failedConn{errors.Join(err, raw.Close())}, nil
+			return failedConn{errors.Join(err, raw.Close())}
 		}
 		conn = secure
 	}
-	return &socket{Conn: conn, raw: raw, forget: context.AfterFunc(ks.running, func() { _ = raw.Close() })}, nil
+	return &socket{Conn: conn, raw: raw, forget: context.AfterFunc(life, func() { _ = raw.Close() })}
 }
 
 // tlsFor expects a node's certificate to name the node. A node that is known by
@@ -93,7 +103,7 @@ func (ks *keyspace) tlsFor(addr string) *tls.Config {
 	return settings
 }
 
-// A socket is a connection that closes with the store, whatever is blocked on it.
+// A socket is a connection that closes with its store or lane, whatever is blocked on it.
 type socket struct {
 	net.Conn
 	raw    net.Conn // beneath any TLS

@@ -66,14 +66,14 @@ func openOverLink(t *testing.T, url string) (store.Store, *link) {
 
 func lostReplyIsNoRefusal(t *testing.T, url string) {
 	s, link := openOverLink(t, url)
-	head := extend(t, s, "k", none, 1) // which loads the script
+	head := extend(t, s, "k", extend(t, s, "k", none, 1), 1) // which loads the script
 	link.scripts.Store(0)
 	link.loseReply.Store(true)
 	err := s.Append(t.Context(), "k", head.ID, after(head, 1), store.Prune{})
 	if wantError(t, err, store.ErrUnavailable); store.Refused(err) || link.scripts.Load() != 1 {
 		t.Fatalf("a write that took effect was sent %d times, and reported as: %v", link.scripts.Load(), err)
 	}
-	wantSeqs(t, s, "k", 1, 2)
+	wantSeqs(t, s, "k", 1, 3)
 }
 
 func TestLostReplyIsNoRefusal(t *testing.T) { lostReplyIsNoRefusal(t, testenv.Redis(t).URL()) }
@@ -206,4 +206,31 @@ func TestEndedWatchUnsubscribes(t *testing.T) {
 		}
 	}
 	t.Error("the store is still subscribed")
+}
+
+func TestCancelledCallGivesUpItsConnectionAndItsReply(t *testing.T) {
+	ks := mustOpen(t, testenv.PrivateRedis(t).URL()+"&pool_size=1")
+	extend(t, ks, "a", none, 1)
+	extend(t, ks, "b", none, 2)
+	wantSeqs(t, ks, "a", 1, 1)
+	must(t, ks.client.Do(t.Context(), "client", "pause", 3_600_000, "write").Err()) // which holds scripts
+
+	ctx, cancel := context.WithCancel(t.Context())
+	held := make(chan error)
+	go func() {
+		_, err := ks.Read(ctx, "a", 0, store.ReadOptions{})
+		held <- err
+	}()
+	for !strings.Contains(ks.client.Info(t.Context(), "clients").Val(), "blocked_clients:1") {
+		must(t, ctx.Err())
+	}
+	brief, end := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer end()
+	wantError(t, ks.Append(brief, "c", "", after(none, 1), store.Prune{}), context.DeadlineExceeded, store.ErrNotWritten) // it had no connection
+	cancel()
+	wantError(t, <-held, context.Canceled)
+
+	must(t, ks.client.ClientUnpause(t.Context()).Err())
+	wantSeqs(t, ks, "b", 1, 2)
+	wantKeys(t, ks, "a", "b")
 }

@@ -42,8 +42,8 @@ func (ks *keyspace) Keys(ctx context.Context, prefix, after string, limit int) (
 
 // ranges returns the first count keys between two bounds in each shard's index.
 func (ks *keyspace) ranges(ctx context.Context, from, to string, count int) ([][]string, error) {
-	return call(ctx, ks, func(ctx context.Context) ([][]string, error) {
-		pipeline := ks.client.Pipeline()
+	return quickCall(ctx, ks, func(ctx context.Context, client redis.UniversalClient) ([][]string, error) {
+		pipeline := client.Pipeline()
 		replies := make([]*redis.StringSliceCmd, ks.Shards)
 		for shard := range replies {
 			replies[shard] = pipeline.ZRangeArgs(ctx, redis.ZRangeArgs{Key: ks.indexName(shard), Start: from, Stop: to, ByLex: true, Count: int64(count)})

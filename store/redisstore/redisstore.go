@@ -46,6 +46,7 @@ type keyspace struct {
 	config
 	layout
 	client redis.UniversalClient
+	lanes  *lanes // nil for a cluster
 	logger *slog.Logger
 
 	watchers      wake.Hub  // by channel
@@ -100,6 +101,11 @@ func (ks *keyspace) Close() error {
 	ks.gate.Close(func() {
 		ks.stop()
 		ks.workers.Wait()
+		if ks.lanes != nil {
+			for _, l := range ks.lanes.idle {
+				l.close()
+			}
+		}
 		if ks.client != nil {
 			_ = ks.client.Close() // it can only report that the sockets are closed
 		}

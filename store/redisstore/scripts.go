@@ -15,20 +15,21 @@ var (
 	readLua string
 	//go:embed lua/append.lua
 	appendLua string
+	//go:embed lua/appendone.lua
+	appendOneLua string
 	//go:embed lua/delete.lua
 	deleteLua string
 	//go:embed lua/reindex.lua
 	reindexLua string
 
-	headScript    = newScript(headLua)
-	readScript    = newScript(readLua)
-	appendScript  = newScript(appendLua)
-	deleteScript  = newScript(deleteLua)
-	reindexScript = newScript(reindexLua)
+	headScript      = newScript(commonLua + headLua)
+	readScript      = newScript(commonLua + readLua)
+	appendScript    = newScript(commonLua + appendLua)
+	appendOneScript = newScript(appendOneLua + commonLua + appendLua)
+	deleteScript    = newScript(commonLua + deleteLua)
+	reindexScript   = newScript(commonLua + reindexLua)
 )
 
 type script struct{ source, sha string }
 
-func newScript(body string) script {
-	return script{commonLua + body, redis.NewScript(commonLua + body).Hash()}
-}
+func newScript(source string) script { return script{source, redis.NewScript(source).Hash()} }

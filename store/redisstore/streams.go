@@ -14,7 +14,12 @@ import (
 // maxAppendBytes is Redis's default limit on one value, proto-max-bulk-len.
 const maxAppendBytes = 512 << 20
 
-func seqText(seq uint64) string { return fmt.Sprintf("%019d", seq) }
+// seqText returns a Seq as the scripts hold it, in 19 digits.
+func seqText(seq uint64) string {
+	const zeros = "0000000000000000000"
+	digits := strconv.FormatUint(seq, 10)
+	return zeros[len(digits):] + digits
+}
 
 func (ks *keyspace) Head(ctx context.Context, key, known string) (store.Record, error) {
 	switch page, err := ks.page(ctx, headScript, key, known); {
@@ -67,7 +72,29 @@ func (ks *keyspace) Append(ctx context.Context, key, prev string, records []stor
 			return fmt.Errorf("%w: the append is over the limit of %d bytes on Redis", store.ErrInvalid, maxAppendBytes)
 		}
 	}
+	// With one key, a script can run while its slot is moving between nodes.
+	keys := []string{ks.streamName(key)}
+	if prev == "" {
+		keys = ks.streamAndIndex(key)
+	}
+	s, args := ks.appendCall(key, prev, records, prune)
+	outcome, err := ks.write(ctx, s, keys, args...)
+	if headSeq, notSeq := strconv.ParseUint(outcome, 10, 64); notSeq == nil {
+		return store.CheckHead(store.Record{Seq: headSeq, ID: prev}, prev, records)
+	}
+	return err
+}
+
+// appendCall returns the script for an append, and its arguments. They hold
+// copies, since the command may outlive the call.
+func (ks *keyspace) appendCall(key, prev string, records []store.Record, prune store.Prune) (script, []any) {
 	head := records[len(records)-1]
+	if prev != "" && len(records) == 1 && len(head.Data) > 0 && len(prune.Erase) == 0 && prune.Before < head.Seq {
+		return appendOneScript, []any{
+			ks.channelName(key), prev, seqText(head.Seq - 1), seqText(prune.Before), seqText(max(prune.Before, 1) - 1),
+			head.ID, seqText(head.Seq), head.ID + " " + string(head.Meta), string(head.Data),
+		}
+	}
 	args := []any{key, ks.channelName(key), prev, seqText(records[0].Seq - 1), seqText(prune.Before), head.ID, seqText(head.Seq), len(prune.Erase)}
 	for _, seq := range prune.Erase {
 		args = append(args, "d:"+seqText(seq))
@@ -79,19 +106,10 @@ func (ks *keyspace) Append(ctx context.Context, key, prev string, records []stor
 		seq := seqText(r.Seq)
 		args = append(args, "m:"+seq, r.ID+" "+string(r.Meta))
 		if len(r.Data) > 0 {
-			args = append(args, "d:"+seq, string(r.Data)) // a copy, since the command may outlive the call
+			args = append(args, "d:"+seq, string(r.Data))
 		}
 	}
-	// With one key, a script can run while its slot is moving between nodes.
-	keys := []string{ks.streamName(key)}
-	if prev == "" {
-		keys = ks.streamAndIndex(key)
-	}
-	outcome, err := ks.write(ctx, appendScript, keys, args...)
-	if headSeq, notSeq := strconv.ParseUint(outcome, 10, 64); notSeq == nil {
-		return store.CheckHead(store.Record{Seq: headSeq, ID: prev}, prev, records)
-	}
-	return err
+	return appendScript, args
 }
 
 func (ks *keyspace) Delete(ctx context.Context, key, headID string) error {

@@ -1,4 +1,4 @@
--- Every script starts with this. KEYS[1] is a stream: a hash with the fields
+-- Every script includes this. KEYS[1] is a stream: a hash with the fields
 --
 --   head          the ID of the newest record
 --   first, last   the oldest and the newest Seq
