@@ -2,8 +2,12 @@
 package remotetest
 
 import (
+	"encoding/pem"
 	"errors"
 	"fmt"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -39,6 +43,14 @@ func Open[S store.Store](t testing.TB, url string) S {
 	Must(t, err)
 	t.Cleanup(func() { Must(t, s.Close()) })
 	return s.(S)
+}
+
+// CertFile returns the path of a PEM file that holds a server's certificate.
+func CertFile(t testing.TB, server *httptest.Server) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "ca.pem")
+	Must(t, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	return path
 }
 
 // Await waits for a signal.

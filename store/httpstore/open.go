@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpstate/mcpstate/internal/tether"
 	"github.com/mcpstate/mcpstate/internal/textfile"
 	"github.com/mcpstate/mcpstate/internal/token"
 	"github.com/mcpstate/mcpstate/store"
@@ -80,6 +81,9 @@ func Open(ctx context.Context, url string, opts *Options) (store.Store, error) {
 		c.logger.Warn("httpstore: the token and the data cross the network unencrypted; use https", "server", loc.base)
 	}
 	c.running, c.stop = context.WithCancel(context.Background())
+	if c.transport != nil {
+		c.transport.DialContext = tether.Dialer(c.running, c.transport.DialContext)
+	}
 	if err := c.call(ctx, opHello, &empty{}, &empty{}); err != nil {
 		_ = c.Close() // it cannot fail
 		return nil, err

@@ -1,7 +1,6 @@
 package httpstore_test
 
 import (
-	"encoding/pem"
 	"net/http"
 	"net/url"
 	"os"
@@ -10,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/mcpstate/mcpstate/internal/remotetest"
 	"github.com/mcpstate/mcpstate/store"
 	"github.com/mcpstate/mcpstate/store/httpstore"
 )
@@ -74,7 +74,7 @@ func TestPrivateCAIsTrustedOnlyWhenNamed(t *testing.T) {
 	_, err = store.Open(t.Context(), base, nil)
 	wantError(t, err, store.ErrInvalid, "no PEM certificate")
 
-	must(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	must(t, os.Rename(remotetest.CertFile(t, server), ca))
 	must(t, create(t, open(t, base, nil), "k"))
 }
 
@@ -122,4 +122,24 @@ func TestWrongBasePathFailsAtOpen(t *testing.T) {
 	wantError(t, err, store.ErrUnavailable, "base path")
 	_, err = store.Open(t.Context(), base+"/state/v1", nil)
 	wantError(t, err, store.ErrInvalid, "base path")
+}
+
+func TestCloseEndsConnectionsThatWereBusy(t *testing.T) {
+	s := newSite(t, nil, httpstore.HandlerOptions{})
+	arrived := make(chan struct{})
+	server := listenTLS(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/v1/head" {
+			arrived <- struct{}{}
+			<-r.Context().Done()
+		}
+		s.handler.ServeHTTP(w, r)
+	}))
+	url := withToken(server.URL, s.admin) + "?ca=" + url.QueryEscape(remotetest.CertFile(t, server))
+	for range 20 { // HTTP/2 lets go of a cancelled request in the background
+		client := open(t, url, nil)
+		go func() { _, _ = client.Head(t.Context(), "k", "") }()
+		<-arrived
+		must(t, client.Close())
+	}
+	remotetest.WantNoGoroutines(t, "ClientConn).readLoop")
 }

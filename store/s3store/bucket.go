@@ -169,7 +169,7 @@ func (b *bucket) list(ctx context.Context, prefix, after string, expected int) i
 			if !aws.ToBool(page.IsTruncated) {
 				return
 			}
-			if aws.ToString(page.NextContinuationToken) == "" {
+			if next := aws.ToString(page.NextContinuationToken); next == "" || next == aws.ToString(in.ContinuationToken) {
 				yield(listed{}, fmt.Errorf("%w: the server of %s does not implement ListObjectsV2", store.ErrInvalid, b.url("")))
 				return
 			}

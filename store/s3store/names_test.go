@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"pgregory.net/rapid"
 
 	"github.com/mcpstate/mcpstate/store"
@@ -47,4 +48,16 @@ func FuzzURLErrorsAreInvalid(f *testing.F) {
 			t.Fatalf("got %+v, %v", at, err)
 		}
 	})
+}
+
+func TestPathStyleFollowsTheEndpointUnlessGiven(t *testing.T) {
+	for query, want := range map[string]bool{
+		"": false, "path_style=true": true, "endpoint=http://localhost": true, "endpoint=http://localhost&path_style=false": false,
+	} {
+		at, err := parseURL("s3://bucket?" + query)
+		var o s3.Options
+		if at.address(&o); err != nil || o.UsePathStyle != want {
+			t.Errorf("%q gives path style %t, %v", query, o.UsePathStyle, err)
+		}
+	}
 }

@@ -4,16 +4,21 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
+	"github.com/mcpstate/mcpstate/internal/remotetest"
 	"github.com/mcpstate/mcpstate/internal/testenv"
 	"github.com/mcpstate/mcpstate/store"
 	"github.com/mcpstate/mcpstate/store/s3store"
@@ -194,4 +199,67 @@ func TestVersionedBucketDrawsAWarning(t *testing.T) {
 			t.Errorf("versioned: %t, yet the log is %q", versioned, &log)
 		}
 	}
+}
+
+func TestCloseEndsConnectionsThatWereBusy(t *testing.T) {
+	f, cancels := newFake(t, quirks{}), make(chan context.CancelFunc, 1)
+	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "head.k") {
+			(<-cancels)()
+			<-r.Context().Done()
+		}
+		f.ServeHTTP(w, r)
+	}))
+	front.EnableHTTP2 = true
+	front.StartTLS()
+	defer front.Close()
+	t.Setenv("AWS_CA_BUNDLE", remotetest.CertFile(t, front))
+	for range 20 { // HTTP/2 lets go of a cancelled request in the background
+		s := open(t, "s3://bucket?endpoint="+front.URL)
+		ctx, cancel := context.WithCancel(t.Context())
+		cancels <- cancel
+		_, err := s.Head(ctx, "k", "")
+		wantError(t, err, context.Canceled, false)
+		must(t, s.Close())
+	}
+	remotetest.WantNoGoroutines(t, "ClientConn).readLoop")
+}
+
+func TestRequestsAreSignedForTheRegion(t *testing.T) {
+	f := newFake(t, quirks{})
+	var first atomic.Pointer[http.Request]
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		first.CompareAndSwap(nil, r)
+		f.ServeHTTP(w, r)
+	}))
+	defer front.Close()
+	open(t, "s3://bucket/p?region=eu-west-1&path_style=true&endpoint="+front.URL)
+	if r := first.Load(); r.URL.Path != "/bucket/p/mcpstate.format" || !strings.Contains(r.Header.Get("Authorization"), "/eu-west-1/s3/") {
+		t.Errorf("the request was for %s, with %s", r.URL, r.Header.Get("Authorization"))
+	}
+}
+
+func TestTimeoutIsNotBlamedOnTheCaller(t *testing.T) {
+	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	defer silent.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), 9*time.Second) // less than the default
+	defer cancel()
+	_, urlErr := store.Open(ctx, "s3://bucket?timeout=20ms&endpoint="+silent.URL, nil)
+	hasty := newClient(silent.URL, "secret", func(o *s3.Options) { o.HTTPClient = &http.Client{Timeout: 20 * time.Millisecond} })
+	_, clientErr := s3store.New(ctx, hasty, "bucket", "", nil)
+	for _, err := range []error{urlErr, clientErr} {
+		if !errors.Is(err, store.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("got %v, want ErrUnavailable and not the error of a context", err)
+		}
+	}
+}
+
+func TestListingThatGoesNowhereEnds(t *testing.T) {
+	f := newFake(t, quirks{})
+	s := open(t, f.url())
+	f.trap("LIST", 100, func(w http.ResponseWriter, _ func(http.ResponseWriter)) {
+		fmt.Fprint(w, "<ListBucketResult><IsTruncated>true</IsTruncated><NextContinuationToken>same</NextContinuationToken></ListBucketResult>")
+	})
+	_, err := s.Keys(t.Context(), "", "", 0)
+	wantError(t, err, store.ErrInvalid, true)
 }

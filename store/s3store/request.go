@@ -135,7 +135,8 @@ func (x *exchange) classify(err error) *failure {
 		return &failure{err: fmt.Errorf("%w: %w", store.ErrInvalid, err)}
 	case x.sendErr != nil:
 		op, ok := errors.AsType[*net.OpError](x.sendErr)
-		return &failure{err: fmt.Errorf("%w: %w", store.ErrUnavailable, x.sendErr), inDoubt: !ok || op.Op != "dial", transient: true}
+		// Not wrapped: the client's time-out would pass for the end of the caller's context.
+		return &failure{err: fmt.Errorf("%w: %s", store.ErrUnavailable, x.sendErr.Error()), inDoubt: !ok || op.Op != "dial", transient: true}
 	case x.status < http.StatusMultipleChoices:
 		return &failure{err: unavailable(errors.New("the reply was cut short or malformed")), inDoubt: true, transient: true}
 

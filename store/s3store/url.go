@@ -16,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/logging"
 
+	"github.com/mcpstate/mcpstate/internal/tether"
 	"github.com/mcpstate/mcpstate/store"
 )
 
@@ -33,11 +34,9 @@ func openURL(ctx context.Context, rawURL string, opts store.OpenOptions) (store.
 	cfg.Region = cmp.Or(cfg.Region, "us-east-1")
 
 	var transport *http.Transport
+	connected, cut := context.WithCancel(context.Background())
 	client := s3.NewFromConfig(cfg, func(o *s3.Options) {
-		if at.endpoint != "" {
-			o.BaseEndpoint = &at.endpoint
-		}
-		o.UsePathStyle = aws.ToBool(cmp.Or(at.pathStyle, new(o.BaseEndpoint != nil)))
+		at.address(o)
 
 		// The SDK's transport has the user's CA bundle. The store takes a copy
 		// that it can close.
@@ -47,14 +46,19 @@ func openURL(ctx context.Context, rawURL string, opts store.OpenOptions) (store.
 		}
 		transport = configured.GetTransport()
 		transport.MaxIdleConnsPerHost = transport.MaxIdleConns
+		transport.DialContext = tether.Dialer(connected, transport.DialContext)
 		o.HTTPClient = &http.Client{
 			Transport:     transport,
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		}
 	})
-	s, err := open(ctx, client, at, opts, transport.CloseIdleConnections)
-	if err != nil {
+	disconnect := func() {
 		transport.CloseIdleConnections()
+		cut()
+	}
+	s, err := open(ctx, client, at, opts, disconnect)
+	if err != nil {
+		disconnect()
 	}
 	return s, err
 }
@@ -65,6 +69,14 @@ type location struct {
 	endpoint, region string
 	pathStyle        *bool
 	timeout          time.Duration
+}
+
+// address tells a client where the bucket is.
+func (at location) address(o *s3.Options) {
+	if at.endpoint != "" {
+		o.BaseEndpoint = &at.endpoint
+	}
+	o.UsePathStyle = aws.ToBool(cmp.Or(at.pathStyle, new(o.BaseEndpoint != nil)))
 }
 
 var regionPattern = regexp.MustCompile(`^[a-zA-Z0-9-]{1,63}$`)
