@@ -32,6 +32,17 @@ func PrivatePostgres(t testing.TB, settings ...string) *Daemon {
 	return privateDaemon(t, configurePostgres(t, settings...))
 }
 
+// RestartAsStandby brings a private Postgres back as a failover leaves an old
+// primary: it answers reads, from data that no longer changes.
+func (d *Daemon) RestartAsStandby(t testing.TB) {
+	t.Helper()
+	d.Kill()
+	if err := os.WriteFile(filepath.Join(d.dir, "data", "standby.signal"), nil, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	d.Restart(t)
+}
+
 func (d *Daemon) postgresURL() string {
 	return "postgres://postgres:" + d.Password + "@" + d.Addr + "/postgres?sslmode=disable&schema="
 }

@@ -154,8 +154,12 @@ func TestSilentServerDoesNotHangOpen(t *testing.T) {
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	defer silent.Close()
-	_, err = store.Open(t.Context(), "postgres://u:p@"+silent.Addr().String()+"/d?timeout=50ms", nil)
-	wantError(t, err, store.ErrUnavailable)
+	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second) // less than either default
+	defer cancel()
+	for _, option := range []string{"timeout=50ms", "connect_timeout=1"} {
+		_, err = store.Open(ctx, "postgres://u:p@"+silent.Addr().String()+"/d?"+option, nil)
+		wantError(t, err, store.ErrUnavailable)
+	}
 }
 
 func TestMissingRecordIsDamage(t *testing.T) {
@@ -205,4 +209,29 @@ func TestCloseEndsEveryGoroutine(t *testing.T) {
 	must(t, (&cursor{store: db, key: "k"}).push(t.Context(), nil, 0))
 	must(t, db.Close())
 	remotetest.WantNoGoroutines(t, "jackc", "(*database)")
+}
+
+func TestStandbyIsNotReadUnlessAskedFor(t *testing.T) {
+	t.Parallel()
+	old, primary := testenv.PrivatePostgres(t), testenv.PrivatePostgres(t)
+	url := old.URL()
+	db := mustOpen(t, url)
+	must(t, (&cursor{store: db, key: "k"}).push(t.Context(), nil, 0))
+	old.RestartAsStandby(t)
+	db.pool.Reset()
+
+	_, readErr := db.Head(t.Context(), "k", "")
+	_, openErr := store.Open(t.Context(), url, nil)
+	for _, err := range []error{readErr, openErr} {
+		if wantError(t, err, store.ErrUnavailable); !strings.Contains(err.Error(), "target_session_attrs") {
+			t.Errorf("the error shows no way out: %v", err)
+		}
+	}
+	_, err := mustOpen(t, url+"&target_session_attrs=any").Head(t.Context(), "k", "")
+	must(t, err)
+
+	_, err = mustOpen(t, primary.URL()).pool.Exec(t.Context(), "ALTER ROLE postgres PASSWORD '"+old.Password+"'")
+	must(t, err)
+	both := mustOpen(t, strings.Replace(url, old.Addr, old.Addr+","+primary.Addr, 1))
+	must(t, (&cursor{store: both, key: "k"}).push(t.Context(), nil, 0))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -160,6 +161,26 @@ func TestBadURLNamesItsFaultAndNoPassword(t *testing.T) {
 		_, _, err := parseURL(url)
 		if !errors.Is(err, store.ErrInvalid) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v; want ErrInvalid with %q", url, err, want)
+		}
+	}
+}
+
+func TestOptionThatTheServerRefusesIsNoDamage(t *testing.T) {
+	bothRoutes(t, func(t *testing.T, server *testenv.Daemon) {
+		for _, name := range []string{"shema", "work_mem", "max_connections"} {
+			_, err := store.Open(t.Context(), server.URL()+"&"+name+"=x", nil)
+			if wantError(t, err, store.ErrInvalid); !strings.Contains(err.Error(), name) {
+				t.Errorf("the error does not name %s: %v", name, err)
+			}
+		}
+	})
+}
+
+func TestPoolSizeFollowsTheURL(t *testing.T) {
+	url := testenv.Postgres(t).URL()
+	for option, want := range map[string]int{"": max(16, runtime.NumCPU()), "&pool_max_conns=2": 2} {
+		if got := mustOpen(t, url+option).pool.Stat().MaxConns(); int(got) != want {
+			t.Errorf("%q allows %d connections, want %d", option, got, want)
 		}
 	}
 }

@@ -5,7 +5,8 @@
 //
 // Its URL is postgres://USER:PASSWORD@HOST/DATABASE, or postgresql://, with the
 // options of pgx and two more: schema and timeout, as in [Options]. [New] uses
-// a pool that the application already has.
+// a pool that the application already has. A URL reaches a standby only if it
+// sets target_session_attrs.
 //
 // Each call is one round trip, and one transaction that locks only the rows of
 // its own key. Statements are named only on the store's own connections that

@@ -140,9 +140,20 @@ func (db *database) explain(ctx context.Context, err error) error {
 	case strings.HasPrefix(state, "28"), state == "42501",
 		state == "08P01" && strings.Contains(err.Error(), "authentication failed"): // from PgBouncer
 		kind = store.ErrDenied
+	case refusedOption(err):
+		kind = store.ErrInvalid
 	case strings.HasPrefix(state, "42"), state == "3F000", strings.HasPrefix(state, "23"), // met only in altered tables
 		state == "XX001", state == "XX002":
 		kind = store.ErrDamaged
 	}
 	return fmt.Errorf("%s: %w: %w", db.name, kind, err)
+}
+
+// refusedOption reports whether the server turned a connection away for one of
+// its settings. pgx sends it every option of the URL that it does not know.
+func refusedOption(err error) bool {
+	_, connecting := errors.AsType[*pgconn.ConnectError](err)
+	state := sqlState(err)
+	return connecting && (strings.HasPrefix(state, "42") || state == "22023" || state == "55P02" ||
+		state == "08P01" && strings.Contains(err.Error(), "unsupported startup parameter")) // from PgBouncer
 }

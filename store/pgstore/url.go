@@ -61,6 +61,9 @@ func parseURL(url string) (*pgxpool.Config, Options, error) {
 	if !strings.Contains(url, "pool_max_conns=") {
 		config.MaxConns = max(config.MaxConns, 16) // writers wait on the disk, not for a core
 	}
+	if config.ConnConfig.ValidateConnect == nil && !strings.Contains(url, "target_session_attrs=") {
+		config.ConnConfig.ValidateConnect = refuseStandby
+	}
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, 5*time.Second)
 	config.PingTimeout = cmp.Or(config.PingTimeout, 5*time.Second)
 	// By default pgx pings after one idle second, which would cost most tool calls
@@ -69,4 +72,13 @@ func parseURL(url string) (*pgxpool.Config, Options, error) {
 		return p.IdleDuration > time.Minute || maybeClosed(p.Conn.PgConn().Conn(), p.IdleDuration)
 	}
 	return config, opts, nil
+}
+
+// refuseStandby has pgx try the next host, since a standby's reads may be stale.
+func refuseStandby(ctx context.Context, conn *pgconn.PgConn) error {
+	result := conn.ExecParams(ctx, `SELECT pg_is_in_recovery()`, nil, nil, nil, nil).Read()
+	if result.Err == nil && string(result.Rows[0][0]) == "t" {
+		return errors.New("the server is a standby; connect to the primary, or accept stale reads with target_session_attrs=any")
+	}
+	return result.Err
 }
