@@ -173,6 +173,8 @@ func (ks *keyspace) explain(ctx context.Context, err error) error {
 		return ks.errorf("%w: %s", store.ErrDamaged, text)
 	case replyStarts(err, "ERR DB index"):
 		return ks.errorf("%w: %s", store.ErrInvalid, text)
+	case replyStarts(err, "ERR This instance has cluster support disabled"):
+		return ks.errorf("%w: the server is not part of a cluster; leave out addr", store.ErrInvalid)
 	case text != "":
 		return ks.errorf("%w: %s", store.ErrUnavailable, text)
 	}

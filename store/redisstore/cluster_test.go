@@ -21,6 +21,14 @@ func TestCluster(t *testing.T) {
 	t.Run("LostReplyIsNoRefusal", func(t *testing.T) { lostReplyIsNoRefusal(t, nodes[1].URL()) })
 	t.Run("ReindexRepairsTheListing", func(t *testing.T) { reindexRepairsTheListing(t, nodes[2].URL()+"&addr="+nodes[0].Addr) })
 
+	t.Run("PoolSizeBoundsConnections", func(t *testing.T) { poolSizeBoundsConnections(t, nodes[0].URL(), int64(len(nodes))) })
+
+	t.Run("AddrStandsInForAHostThatIsDown", func(t *testing.T) {
+		down := testenv.PrivateRedis(t)
+		down.Kill()
+		extend(t, mustOpen(t, strings.Replace(nodes[0].URL(), nodes[0].Addr, down.Addr, 1)+"&addr="+nodes[1].Addr), "k", none, 1)
+	})
+
 	t.Run("HasOneDatabase", func(t *testing.T) {
 		_, err := store.Open(t.Context(), strings.Replace(nodes[0].URL(), "?", "/1?", 1), nil)
 		wantError(t, err, store.ErrInvalid)

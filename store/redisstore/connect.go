@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"github.com/mcpstate/mcpstate/internal/tether"
 	"github.com/mcpstate/mcpstate/store"
 )
 
@@ -26,7 +27,9 @@ func (ks *keyspace) connect(ctx context.Context) error {
 		Username: ks.username,
 		Password: ks.password,
 		Protocol: 2,
-		PoolSize: ks.poolSize,
+
+		PoolSize:         ks.poolSize,
+		PipelinePoolSize: -1, // or listing would have a pool of its own
 
 		Dialer:    ks.dialer(ks.running),
 		TLSConfig: ks.tls, // tells a cluster's client which ports to use
@@ -64,33 +67,30 @@ func (ks *keyspace) connect(ctx context.Context) error {
 	return nil
 }
 
-// dialer makes connections that close when life ends.
-func (ks *keyspace) dialer(life context.Context) func(context.Context, string, string) (net.Conn, error) {
+// dialer makes connections that close when life ends. It reports a failure
+// through the connection that it returns. If it returned the error, go-redis
+// would print it with a logger that belongs to the whole process, and go on
+// failing calls for a second after the server is back.
+func (ks *keyspace) dialer(life context.Context) tether.DialFunc {
+	dial := tether.Dialer(life, ks.dialTCP)
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
-		return ks.dial(ctx, life, network, addr), nil
-	}
-}
-
-// dial reports a failure through the connection that it returns. If it returned
-// the error, go-redis would print it with a logger that belongs to the whole
-// process, and go on failing calls for a second after the server is back.
-func (ks *keyspace) dial(ctx, life context.Context, network, addr string) net.Conn {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	defer context.AfterFunc(life, cancel)()
-	raw, err := ks.dialTCP(ctx, network, addr)
-	if err != nil {
-		return failedConn{err}
-	}
-	conn := raw
-	if ks.tls != nil {
-		secure := tls.Client(raw, ks.tlsFor(addr))
-		if err := secure.HandshakeContext(ctx); err != nil {
-			return failedConn{errors.Join(err, raw.Close())}
+		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+		defer cancel()
+		conn, err := dial(ctx, network, addr)
+		if err != nil {
+			return failedConn{err}, nil
 		}
-		conn = secure
+		raw := conn.(*tether.Conn).Conn
+		if ks.tls != nil {
+			secure := tls.Client(conn, ks.tlsFor(addr))
+			if err := secure.HandshakeContext(ctx); err != nil {
+				_ = conn.Close() // a time-out has closed it already
+				return failedConn{err}, nil
+			}
+			conn = secure
+		}
+		return &socket{conn, raw}, nil
 	}
-	return &socket{Conn: conn, raw: raw, forget: context.AfterFunc(life, func() { _ = raw.Close() })}
 }
 
 // tlsFor expects a node's certificate to name the node. A node that is known by
@@ -103,16 +103,9 @@ func (ks *keyspace) tlsFor(addr string) *tls.Config {
 	return settings
 }
 
-// A socket is a connection that closes with its store or lane, whatever is blocked on it.
 type socket struct {
 	net.Conn
-	raw    net.Conn // beneath any TLS
-	forget func() bool
-}
-
-func (s *socket) Close() error {
-	s.forget()
-	return s.Conn.Close()
+	raw net.Conn // beneath any TLS
 }
 
 // SyscallConn lets go-redis see, before it sends a write, that the server has

@@ -20,8 +20,8 @@ import (
 
 // A link counts the scripts that a store sends, and can lose the next one's reply.
 type link struct {
-	requests, scripts atomic.Int64
-	loseReply         atomic.Bool
+	dials, requests, scripts atomic.Int64
+	loseReply                atomic.Bool
 }
 
 type linkConn struct {
@@ -56,6 +56,7 @@ func openOverLink(t *testing.T, url string) (store.Store, *link) {
 		if err != nil {
 			return nil, err
 		}
+		l.dials.Add(1)
 		return &linkConn{TCPConn: conn.(*net.TCPConn), link: l}, nil
 	}
 	s, err := start(t.Context(), c, store.OpenOptions{Logger: slog.New(slog.DiscardHandler)})
@@ -233,4 +234,36 @@ func TestCancelledCallGivesUpItsConnectionAndItsReply(t *testing.T) {
 	must(t, ks.client.ClientUnpause(t.Context()).Err())
 	wantSeqs(t, ks, "b", 1, 2)
 	wantKeys(t, ks, "a", "b")
+}
+
+// After a failover the old primary keeps its connections, and its name leads to the new one.
+func TestDemotedServerIsLeftAndNotRead(t *testing.T) {
+	old, unreachable := testenv.PrivateRedis(t), testenv.PrivateRedis(t)
+	unreachable.Kill()
+	host, port, _ := net.SplitHostPort(unreachable.Addr)
+	s, link := openOverLink(t, old.URL())
+	extend(t, s, "k", none, 1)
+	must(t, s.(*keyspace).client.Do(t.Context(), "replicaof", host, port).Err())
+
+	link.dials.Store(0)
+	_, headErr := s.Head(t.Context(), "k", "")
+	_, keysErr := s.Keys(t.Context(), "", "", 0)
+	_, readErr := s.Read(t.Context(), "k", 0, store.ReadOptions{})
+	for _, err := range []error{headErr, keysErr, readErr} {
+		wantError(t, err, store.ErrUnavailable)
+	}
+	if dials := link.dials.Load(); dials != 2 {
+		t.Errorf("the second and third calls made %d connections", dials)
+	}
+	must(t, s.(*keyspace).client.Do(t.Context(), "replicaof", "no", "one").Err())
+	wantSeqs(t, s, "k", 1, 1)
+}
+
+func TestServerThatRefusesWritesIsStillRead(t *testing.T) {
+	ks := mustOpen(t, testenv.PrivateRedis(t).URL())
+	head := extend(t, ks, "k", none, 1)
+	must(t, ks.client.ConfigSet(t.Context(), "min-replicas-to-write", "1").Err())
+	wantError(t, ks.Append(t.Context(), "k", head.ID, after(head, 1), store.Prune{}), store.ErrUnavailable, store.ErrNotWritten)
+	wantSeqs(t, ks, "k", 1, 1)
+	wantKeys(t, ks, "k")
 }

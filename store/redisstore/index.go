@@ -48,12 +48,21 @@ func (ks *keyspace) ranges(ctx context.Context, from, to string, count int) ([][
 		for shard := range replies {
 			replies[shard] = pipeline.ZRangeArgs(ctx, redis.ZRangeArgs{Key: ks.indexName(shard), Start: from, Stop: to, ByLex: true, Count: int64(count)})
 		}
-		_, err := pipeline.Exec(ctx)
+		probe := pipeline.ZRem(ctx, ks.indexName(0), "") // as needPrimary does in common.lua
+		if _, err := pipeline.Exec(ctx); err != nil && (probe.Err() == nil || reply(err) == "") {
+			return nil, err
+		}
+		if replyStarts(probe.Err(), "READONLY") { // any other refusal of it does not matter
+			return nil, probe.Err()
+		}
 		lists := make([][]string, len(replies))
 		for shard, r := range replies {
+			if r.Err() != nil {
+				return nil, r.Err()
+			}
 			lists[shard] = r.Val()
 		}
-		return lists, err
+		return lists, nil
 	})
 }
 

@@ -77,7 +77,7 @@ func quickCall[T any](ctx context.Context, ks *keyspace, do func(context.Context
 	l := ks.takeLane()
 	spare := context.AfterFunc(ctx, l.cut)
 	value, err = do(context.WithoutCancel(ctx), l.client) // only the cut may end it
-	if spare() {
+	if spare() && !replyStarts(err, "READONLY") {         // a new connection may find the primary
 		ks.lanes.put(l)
 		return value, err
 	}

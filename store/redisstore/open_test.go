@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/mcpstate/mcpstate/internal/remotetest"
@@ -143,6 +144,8 @@ func TestBadURLNamesItsFaultAndNoPassword(t *testing.T) {
 		"redis://:hunter2@h?prefix=":              "bad prefix",
 		"redis://:hunter2@h?timeout=5":            "bad timeout",
 		"redis://:hunter2@h?pool_size=0":          "bad pool_size",
+		"redis://:hunter2@h?prefix=a&prefix=b":    "repeats prefix",
+		"redis://:hunter2@h?reindex=perhaps":      "bad reindex",
 		"redis://h?addr=u:hunter2":                "bad addr",
 		"redis://:hunter2@h?tls_ca=ca.pem":        "rediss://",
 		"rediss://:hunter2@h?tls_ca=missing.pem":  "missing.pem",
@@ -154,4 +157,31 @@ func TestBadURLNamesItsFaultAndNoPassword(t *testing.T) {
 			t.Errorf("%s: %v; want ErrInvalid with %q", url, err, want)
 		}
 	}
+}
+
+func TestAddrIsRefusedWithoutACluster(t *testing.T) {
+	server := testenv.Redis(t)
+	_, err := store.Open(t.Context(), server.URL()+"&addr="+server.Addr, nil)
+	wantError(t, err, store.ErrInvalid)
+}
+
+func poolSizeBoundsConnections(t *testing.T, url string, want int64) {
+	s, link := openOverLink(t, url+"&pool_size=1")
+	link.dials.Store(0)
+	var callers sync.WaitGroup
+	for i := range 32 {
+		callers.Go(func() {
+			_, err := s.Keys(t.Context(), "", "", 0)
+			if err := errors.Join(err, s.Append(t.Context(), fmt.Sprint(i), "", after(none, 1), store.Prune{})); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	if callers.Wait(); link.dials.Load() > want {
+		t.Errorf("the calls made %d connections, want at most %d", link.dials.Load(), want)
+	}
+}
+
+func TestPoolSizeBoundsConnections(t *testing.T) {
+	poolSizeBoundsConnections(t, testenv.Redis(t).URL(), 1)
 }

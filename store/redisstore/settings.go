@@ -52,7 +52,7 @@ func hazards(settings map[string]string) (found []string) {
 		found = append(found, "has maxmemory-policy "+policy+", so it drops whole streams when memory is full; set noeviction")
 	}
 	if settings["role"] == "slave" {
-		found = append(found, "is a replica, so writes will fail and reads may be stale; connect to the primary")
+		found = append(found, "is a replica, so reads and writes will fail; connect to the primary")
 	} else if replicas := settings["connected_slaves"]; replicas != "" && replicas != "0" {
 		found = append(found, "replicates asynchronously, so a failover can lose the latest writes")
 	}

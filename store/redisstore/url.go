@@ -68,9 +68,12 @@ func (c *config) parse(raw string) error {
 		return errors.New("has a path that is not a database's number; for a key prefix, write ?prefix=NAME")
 	}
 	for name, values := range options {
-		for _, value := range values {
+		for i, value := range values {
 			if err := c.set(name, value); err != nil {
 				return err
+			}
+			if i > 0 && name != "addr" {
+				return fmt.Errorf("repeats %s", name)
 			}
 		}
 	}

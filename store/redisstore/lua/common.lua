@@ -52,6 +52,15 @@ local function need(...)
 	end
 end
 
+-- A replica may be behind, as an old primary is after a failover. It alone
+-- answers READONLY to this command, which changes nothing.
+local function needPrimary()
+	local reply = redis.pcall('HDEL', stream, '')
+	if type(reply) == 'table' and string.find(reply.err, '^READONLY') then
+		error({err = 'READONLY the server is a replica'})
+	end
+end
+
 -- A user who may not publish can still write; watchers then poll.
 local function announce(channel)
 	redis.pcall('PUBLISH', channel, '')

@@ -1,4 +1,5 @@
 -- ARGV: the known ID. Returns nothing, or Seq, ID with Meta, and Data.
+needPrimary()
 local head, _, last = bounds()
 if not head then
 	return {}

@@ -1,6 +1,7 @@
 -- ARGV: the Seq to start from, the most records, the most bytes, and 1 to leave
 -- Data out. Returns Seq, ID with Meta, and Data, for each record in turn.
 local from, limit, budget, withData = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4] ~= '1'
+needPrimary()
 local head, first, last = bounds()
 local page = {}
 if not head then
