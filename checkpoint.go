@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/internal/journal"
 	"github.com/mcpstate/mcpstate/internal/keys"
 	"github.com/mcpstate/mcpstate/internal/stream"
@@ -26,12 +27,16 @@ type Checkpoint struct {
 type CheckpointOptions struct {
 	At             Point  // what to copy; the present by default
 	IdempotencyKey string // as in WriteOptions
+
+	_ incomparable.Mark
 }
 
 // DeleteCheckpointOptions qualify the removal of a checkpoint. Nil means the
 // zero value.
 type DeleteCheckpointOptions struct {
 	IdempotencyKey string // as in WriteOptions
+
+	_ incomparable.Mark
 }
 
 // CreateCheckpoint names a revision and keeps it beyond retention. A session

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mcpstate/mcpstate/internal/clip"
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/memory"
 )
 
@@ -17,6 +18,8 @@ type ContextOptions struct {
 	// Query selects the memories, as in [Manager.Recall]. Without one they are
 	// the newest ten of the session and of its owner.
 	Query string
+
+	_ incomparable.Mark
 }
 
 // A Context is what an agent needs to pick up its work.

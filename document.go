@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/mcpstate/mcpstate/internal/chunk"
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/internal/textfile"
 	"github.com/mcpstate/mcpstate/memory"
 )
@@ -77,6 +78,8 @@ type DocumentOptions struct {
 	Scope memory.Scope // as in MemoryOptions
 	// Heading, as a chunk has it, selects that section and those under it.
 	Heading string
+
+	_ incomparable.Mark
 }
 
 // Document returns the chunks of an ingested document in order, or [ErrNotFound].

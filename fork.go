@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/internal/journal"
 	"github.com/mcpstate/mcpstate/internal/keys"
 	"github.com/mcpstate/mcpstate/internal/stream"
@@ -17,6 +18,8 @@ type ForkOptions struct {
 	At             Point  // where to branch off; the present by default
 	Name           string // of the new session; a minted handle by default
 	IdempotencyKey string // as in SessionOptions
+
+	_ incomparable.Mark
 }
 
 // Fork starts a new session from a point of another. The new session appears

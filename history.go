@@ -8,6 +8,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/internal/journal"
 	"github.com/mcpstate/mcpstate/internal/jsondoc"
 	"github.com/mcpstate/mcpstate/internal/stream"
@@ -90,6 +91,8 @@ func (m *Manager[T]) ReadAt(ctx context.Context, session string, at Point) (Snap
 // ListOptions say which revisions, turns or traces to list. Nil means the zero value.
 type ListOptions struct {
 	Before uint64 // if not 0, start below the one with this Number
+
+	_ incomparable.Mark
 }
 
 // History yields a session's kept revisions, newest first.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/mcpstate/mcpstate/internal/bank"
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/internal/keys"
 	"github.com/mcpstate/mcpstate/memory"
 )
@@ -27,6 +28,8 @@ type MemoryOptions struct {
 	Scope memory.Scope
 	// IdempotencyKey is as in [WriteOptions]. Reads ignore it.
 	IdempotencyKey string
+
+	_ incomparable.Mark
 }
 
 // Remembered is what became of a memory, which is now durable.

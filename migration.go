@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/internal/journal"
 	"github.com/mcpstate/mcpstate/internal/stream"
 )
@@ -13,6 +14,8 @@ import (
 type MigrateOptions struct {
 	// DryRun migrates and validates every state, but stores none.
 	DryRun bool
+
+	_ incomparable.Mark
 }
 
 // A MigrationReport tells where the sessions stand.

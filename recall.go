@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/mcpstate/mcpstate/internal/bank"
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/internal/keys"
 	"github.com/mcpstate/mcpstate/internal/stream"
 	"github.com/mcpstate/mcpstate/memory"
@@ -94,6 +95,8 @@ func (sc scope) newest(ctx context.Context, places []bank.Place, filter memory.F
 // EmbedOptions qualify [Manager.Embed]. Nil means the zero value.
 type EmbedOptions struct {
 	Scope memory.Scope // as in RecallOptions
+
+	_ incomparable.Mark
 }
 
 // Embed gives a vector of the present model to every text that a recall in the

@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/internal/journal"
 	"github.com/mcpstate/mcpstate/internal/keys"
 	"github.com/mcpstate/mcpstate/internal/stream"
@@ -107,6 +108,8 @@ func encodeMetadata(metadata map[string]string) ([]byte, error) {
 type SessionsOptions struct {
 	Prefix string // of the IDs
 	After  string // if set, start after the session with this ID
+
+	_ incomparable.Mark
 }
 
 // Sessions yields the manager's sessions in a fixed order. For a damaged session

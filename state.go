@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/internal/journal"
 	"github.com/mcpstate/mcpstate/store"
 	_ "github.com/mcpstate/mcpstate/store/filestore" // always linked: they need no driver
@@ -63,6 +64,8 @@ type WriteOptions struct {
 	// Fingerprint stands for what an Update's callback does, which the manager
 	// cannot see, when it compares two uses of an idempotency key.
 	Fingerprint string
+
+	_ incomparable.Mark
 }
 
 // Open returns a manager of the store at url, such as "memory:", "file:PATH"

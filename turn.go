@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/internal/keys"
 	"github.com/mcpstate/mcpstate/internal/stream"
 )
@@ -27,6 +28,8 @@ type Turn struct {
 // TurnOptions qualify a new turn. Nil means the zero value.
 type TurnOptions struct {
 	IdempotencyKey string // as in WriteOptions
+
+	_ incomparable.Mark
 }
 
 type turnMeta struct {

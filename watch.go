@@ -7,6 +7,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/internal/journal"
 	"github.com/mcpstate/mcpstate/store"
 )
@@ -29,6 +30,8 @@ type WatchOptions struct {
 	// Poll is how often to look for changes that the store did not announce.
 	// The default is one second.
 	Poll time.Duration
+
+	_ incomparable.Mark
 }
 
 // Watch yields a session's changes in order, from the moment of the call,

@@ -19,6 +19,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/store"
 )
 
@@ -33,6 +34,8 @@ type OpenAIOptions struct {
 	BatchSize int
 	// HTTPClient makes the requests. The default is [http.DefaultClient].
 	HTTPClient *http.Client
+
+	_ incomparable.Mark
 }
 
 const (

@@ -3,6 +3,8 @@ package memory
 import (
 	"context"
 	"time"
+
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 )
 
 // Options configure recall. The zero value is keyword recall in English.
@@ -29,6 +31,8 @@ type Options struct {
 	// first. Those of the calls under way and of the latest recall stay, whatever
 	// their size. The default is 256 MiB.
 	IndexBytes int
+
+	_ incomparable.Mark
 }
 
 // An Embedder turns texts into vectors whose angles reflect their meanings. It

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 )
 
 // OpenOptions are the settings that every backend understands. A backend's own
@@ -19,6 +21,8 @@ type OpenOptions struct {
 	// MustExist refuses, with [ErrNotFound], to create a store that is not
 	// there, so that a mistyped path leaves nothing behind.
 	MustExist bool
+
+	_ incomparable.Mark
 }
 
 // An Opener opens the store at a URL, which includes the scheme. The Logger of

@@ -81,6 +81,18 @@ func TestTheAPIIsAsRecorded(t *testing.T) {
 	}
 }
 
+func TestOptionsCanGainAnyField(t *testing.T) {
+	packages, _ := load(t)
+	for _, pkg := range packages {
+		for _, name := range pkg.Scope().Names() {
+			// ReadOptions is part of the store contract, which cannot grow.
+			if o := pkg.Scope().Lookup(name); o.Exported() && strings.HasSuffix(name, "Options") && name != "ReadOptions" && types.Comparable(o.Type()) {
+				t.Errorf("%s.%s needs an incomparable.Mark", pkg.Name(), name)
+			}
+		}
+	}
+}
+
 func TestBreaksAreToldFromAdditions(t *testing.T) {
 	const before = `package p
 const Limit = 10

@@ -72,7 +72,7 @@ func TestErrorsKeepTheirMeaningAcrossTheWire(t *testing.T) {
 
 // behind returns a client whose requests, once it is open, go to front.
 func behind(t *testing.T, s *site, options string, front http.HandlerFunc) store.Store {
-	return open(t, "http://localhost"+options, &httpstore.Options{Token: s.admin, MaxReplyBytes: 1000, Client: direct(func(w http.ResponseWriter, r *http.Request) {
+	return open(t, "http://localhost"+options, &httpstore.Options{Token: s.admin, MaxReplyBytes: 1000, HTTPClient: direct(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/v1/hello" {
 			s.handler.ServeHTTP(w, r)
 		} else {
@@ -137,7 +137,7 @@ func TestWriteWhoseReplyIsLostIsNotReplayed(t *testing.T) {
 			s := newSite(t, nil, httpstore.HandlerOptions{})
 			var armed atomic.Bool
 			server := start(t, dropping(s.handler, func(*http.Request) bool { return armed.Swap(false) }))
-			client := open(t, server.URL, &httpstore.Options{Token: s.admin, Client: server.Client()})
+			client := open(t, server.URL, &httpstore.Options{Token: s.admin, HTTPClient: server.Client()})
 			for _, write := range []func() error{
 				func() error { return create(t, client, "k") },
 				func() error { return client.Delete(t.Context(), "k", "a") },
@@ -210,7 +210,7 @@ func TestClientRecoversWhenTheServerIsBack(t *testing.T) {
 	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", "socket")
 	}}
-	opts := &httpstore.Options{Token: s.admin, Client: &http.Client{Transport: transport}}
+	opts := &httpstore.Options{Token: s.admin, HTTPClient: &http.Client{Transport: transport}}
 	server := start()
 	client := open(t, "http://localhost", opts)
 

@@ -16,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"golang.org/x/time/rate"
 
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/internal/token"
 	"github.com/mcpstate/mcpstate/internal/wake"
 	"github.com/mcpstate/mcpstate/store"
@@ -42,6 +43,8 @@ type HandlerOptions struct {
 	// Logger receives the failures of the store and of the tokens file, and
 	// refusals at level Debug. Nil discards them.
 	Logger *slog.Logger
+
+	_ incomparable.Mark
 }
 
 // A Handler serves a store under /v1/, with /healthz and /readyz beside it. To

@@ -38,7 +38,7 @@ func TestConformance(t *testing.T) {
 			s := newSite(t, silent{memstore.New()}, httpstore.HandlerOptions{RequestsPerSecond: -1})
 			server := listenTLS(t, http.StripPrefix("/a b/state/", s.handler))
 			return func() store.Store {
-				return open(t, server.URL+"/a%20b/state/", &httpstore.Options{Token: s.admin, Client: server.Client()})
+				return open(t, server.URL+"/a%20b/state/", &httpstore.Options{Token: s.admin, HTTPClient: server.Client()})
 			}
 		}, &storetest.Options{Slow: true})
 	})
@@ -107,7 +107,7 @@ func (s *site) mint(t testing.TB, grant token.Grant) string {
 // works under testing/synctest.
 func (s *site) connect(t testing.TB, secret string) store.Store {
 	t.Helper()
-	return open(t, "http://localhost", &httpstore.Options{Token: secret, Client: direct(s.handler.ServeHTTP)})
+	return open(t, "http://localhost", &httpstore.Options{Token: secret, HTTPClient: direct(s.handler.ServeHTTP)})
 }
 
 type handlerTransport http.HandlerFunc

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/internal/tether"
 	"github.com/mcpstate/mcpstate/internal/textfile"
 	"github.com/mcpstate/mcpstate/internal/token"
@@ -34,14 +35,16 @@ const connectTimeout = 5 * time.Second
 type Options struct {
 	// Token takes the place of the URL's password and of $MCPSTATE_TOKEN.
 	Token string
-	// Client makes the requests, as for mutual TLS or tracing. Its redirect
+	// HTTPClient makes the requests, as for mutual TLS or tracing. Its redirect
 	// policy is not used. It must not retry a request by itself: a repeated
 	// write would be reported as a conflict although it took place.
-	Client *http.Client
+	HTTPClient *http.Client
 	// MaxReplyBytes bounds a reply. The default is 256 MiB, the most 1 GiB.
 	MaxReplyBytes int64
 	// Logger receives warnings. Nil discards them.
 	Logger *slog.Logger
+
+	_ incomparable.Mark
 }
 
 // Open returns a client of the server at an http: or https: URL, once the
@@ -66,10 +69,10 @@ func Open(ctx context.Context, url string, opts *Options) (store.Store, error) {
 		return nil, fmt.Errorf("%w: the token has a space or a character outside ASCII; copy it again", store.ErrInvalid)
 	case o.MaxReplyBytes < 0 || o.MaxReplyBytes > maxBodyBytes:
 		return nil, fmt.Errorf("%w: Options.MaxReplyBytes is %d, and must be from 0 to 1 GiB", store.ErrInvalid, o.MaxReplyBytes)
-	case o.Client != nil && loc.caFile != "":
-		return nil, fmt.Errorf("%w: the URL's ca option does not apply to Options.Client; put the CA in that client", store.ErrInvalid)
-	case o.Client != nil:
-		c.http = *o.Client
+	case o.HTTPClient != nil && loc.caFile != "":
+		return nil, fmt.Errorf("%w: the URL's ca option does not apply to Options.HTTPClient; put the CA in that client", store.ErrInvalid)
+	case o.HTTPClient != nil:
+		c.http = *o.HTTPClient
 	default:
 		if c.transport, err = newTransport(loc.caFile); err != nil {
 			return nil, err

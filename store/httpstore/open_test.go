@@ -51,10 +51,10 @@ func TestBadURLIsExplainedWithoutItsToken(t *testing.T) {
 		"http://localhost?timeout=mcpt_A":       "positive duration",
 		"http://localhost?timeout=0s":           "positive duration",
 		"http://localhost?ca=ca.pem":            "needs https",
-		"https://localhost?ca=ca.pem":           "Options.Client",
+		"https://localhost?ca=ca.pem":           "Options.HTTPClient",
 		"http://:mcpt_A%0D%0AX:%20y@localhost/": "copy it again",
 	} {
-		_, err := httpstore.Open(t.Context(), url, &httpstore.Options{Client: unused})
+		_, err := httpstore.Open(t.Context(), url, &httpstore.Options{HTTPClient: unused})
 		wantError(t, err, store.ErrInvalid, want)
 	}
 }
@@ -82,7 +82,7 @@ func TestTokenOverPlainHTTPToAnotherMachineIsWarnedOf(t *testing.T) {
 	s := newSite(t, nil, httpstore.HandlerOptions{})
 	for url, want := range map[string]bool{"http://state.invalid": true, "https://state.invalid": false, "http://[::1]:1": false} {
 		var log logBuffer
-		open(t, withToken(url, s.admin), &httpstore.Options{Client: direct(s.handler.ServeHTTP), Logger: log.logger()})
+		open(t, withToken(url, s.admin), &httpstore.Options{HTTPClient: direct(s.handler.ServeHTTP), Logger: log.logger()})
 		if got := log.String(); strings.Contains(got, "use https") != want || strings.Contains(got, s.admin) {
 			t.Errorf("%s logged %q", url, got)
 		}
@@ -102,7 +102,7 @@ func TestRedirectIsNotFollowed(t *testing.T) {
 	}))
 	eager := &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return nil }}
 	for _, own := range []*http.Client{nil, eager} {
-		client := open(t, server.URL, &httpstore.Options{Token: s.admin, Client: own})
+		client := open(t, server.URL, &httpstore.Options{Token: s.admin, HTTPClient: own})
 		for _, code := range []int64{301, 302, 303, 307, 308} {
 			status.Store(code)
 			_, err := client.Head(t.Context(), "k", "")

@@ -31,6 +31,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/mcpstate/mcpstate/internal/gate"
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/store"
 )
 
@@ -53,6 +54,8 @@ type Options struct {
 	Logger *slog.Logger
 	// MustExist refuses, with [store.ErrNotFound], to create the tables.
 	MustExist bool
+
+	_ incomparable.Mark
 }
 
 // A database is one handle on a schema.

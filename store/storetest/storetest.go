@@ -21,6 +21,7 @@ package storetest
 import (
 	"testing"
 
+	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/store"
 )
 
@@ -31,6 +32,8 @@ type Options struct {
 	Volatile bool
 	// Slow keeps races and key counts small, for a backend such as S3.
 	Slow bool
+
+	_ incomparable.Mark
 }
 
 // Run checks a backend, with one subtest for each promise of the contract.
