@@ -89,7 +89,7 @@ func (db *database) lead(own *write) error {
 		return nil
 	default:
 	}
-	if err := db.checkFile(); err != nil {
+	if err := db.checkFiles(); err != nil {
 		return err
 	}
 	if err := db.begin(own.ctx); err != nil {

@@ -43,8 +43,14 @@ CREATE TABLE records (
 // A layout is what the store must know of an open file.
 type layout struct {
 	pageSize           int
-	logPath, indexPath string // beside the file itself, wherever links lead
-	file               fs.FileInfo
+	logPath, indexPath string     // beside the file itself, wherever links lead
+	files              []openFile // the database, its log and its index
+}
+
+// An openFile is a path and what it named when the store was opened.
+type openFile struct {
+	path string
+	info fs.FileInfo
 }
 
 var zeros [2 << 16]byte

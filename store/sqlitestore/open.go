@@ -43,7 +43,7 @@ func (db *database) openWriter(ctx context.Context, mustExist bool) error {
 		if err != nil {
 			return err
 		}
-		if db.layout, err = setUp(c, mustExist); err != nil {
+		if db.layout, err = setUp(c, db.Path, mustExist); err != nil {
 			return errors.Join(err, c.close())
 		}
 		db.writer = c
@@ -51,7 +51,7 @@ func (db *database) openWriter(ctx context.Context, mustExist bool) error {
 	})
 }
 
-func setUp(c *conn, mustExist bool) (layout, error) {
+func setUp(c *conn, path string, mustExist bool) (layout, error) {
 	// Look before switching to WAL, which would change someone else's file.
 	empty, err := identify(c)
 	if err != nil {
@@ -76,18 +76,28 @@ func setUp(c *conn, mustExist bool) (layout, error) {
 	if err != nil {
 		return layout{}, err
 	}
-	info, err := os.Stat(file.text(1))
-	return layout{pageSize: int(file.int(0)), logPath: file.text(1) + "-wal", indexPath: file.text(1) + "-shm", file: info}, err
+	l := layout{pageSize: int(file.int(0)), logPath: file.text(1) + "-wal", indexPath: file.text(1) + "-shm"}
+	for _, path := range []string{path, l.logPath, l.indexPath} {
+		info, err := os.Stat(path)
+		if err != nil {
+			return layout{}, err
+		}
+		l.files = append(l.files, openFile{path, info})
+	}
+	return l, nil
 }
 
-// checkFile refuses to go on with a file that has lost its name. SQLite would
-// commit to it happily, and the writes would vanish with the process.
-func (db *database) checkFile() error {
+// checkFiles refuses to go on once a file has lost its name. SQLite would commit
+// to it happily, and the writes would vanish with the process. A new connection
+// would pair the old log with whatever has the name now, and damage that.
+func (db *database) checkFiles() error {
 	if runtime.GOOS == "windows" {
 		return nil // it lets nobody remove an open database
 	}
-	if info, err := os.Stat(db.Path); errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(info, db.file) {
-		return fmt.Errorf("%w: the file was removed or replaced while it was open; restart the program", store.ErrUnavailable)
+	for _, f := range db.files {
+		if info, err := os.Stat(f.path); errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(info, f.info) {
+			return fmt.Errorf("%w: %s was removed or replaced while it was open; restart the program", store.ErrUnavailable, filepath.Base(f.path))
+		}
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ func (db *database) view(ctx context.Context, query func(*conn) error) error {
 	}
 	defer func() { <-db.readers.slots }()
 	err := db.whileBusy(ctx, func() error {
-		c, err := db.readers.take(db.Path)
+		c, err := db.readers.take(db.connectReader)
 		if err != nil {
 			return err
 		}
@@ -46,11 +46,18 @@ func (db *database) view(ctx context.Context, query func(*conn) error) error {
 	return nil
 }
 
-func (p *readerPool) take(path string) (*conn, error) {
+func (db *database) connectReader() (*conn, error) {
+	if err := db.checkFiles(); err != nil {
+		return nil, err
+	}
+	return connect(db.Path, "PRAGMA query_only = ON")
+}
+
+func (p *readerPool) take(connect func() (*conn, error)) (*conn, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.idle) == 0 {
-		return connect(path, "PRAGMA query_only = ON")
+		return connect()
 	}
 	c := p.idle[len(p.idle)-1]
 	p.idle = p.idle[:len(p.idle)-1]

@@ -19,7 +19,9 @@
 // The store is a [store.Notifier] for the writes made through the same handle.
 //
 // A process that has the store open must not open the file by other means, as
-// to copy it: on Unix, closing any descriptor drops SQLite's locks.
+// to copy it: on Unix, closing any descriptor drops SQLite's locks. To
+// restore a backup, close every handle and remove the -wal and -shm files first,
+// or SQLite applies the old log to it.
 package sqlitestore
 
 import (
