@@ -4,6 +4,8 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+
+	"github.com/mcpstate/mcpstate/internal/shape"
 )
 
 // clone copies all of a decoded value but its opaque parts, which it never reads.
@@ -20,19 +22,28 @@ func (c *Codec[T]) clone(v *T) T {
 type detacher func(v reflect.Value)
 
 // detachers builds the detacher of each type once.
-type detachers map[reflect.Type]*detacher
+type detachers map[usage]*detacher
+
+// A usage is a type as it is decoded. An embedded struct whose fields are
+// promoted is never opaque, whatever methods it has.
+type usage struct {
+	reflect.Type
+	promoted bool
+}
 
 func newDetacher(t reflect.Type, o opacity) detacher {
 	ds := detachers{}
 	for s, opaque := range o.is {
 		if opaque {
-			ds[s.Type] = new(detacher)
+			ds[usage{Type: s.Type}] = new(detacher)
 		}
 	}
 	return ds.of(t)
 }
 
-func (ds detachers) of(t reflect.Type) detacher {
+func (ds detachers) of(t reflect.Type) detacher { return ds.as(usage{Type: t}) }
+
+func (ds detachers) as(t usage) detacher {
 	if d, ok := ds[t]; ok {
 		return *d
 	}
@@ -44,9 +55,9 @@ func (ds detachers) of(t reflect.Type) detacher {
 	return *d
 }
 
-func (ds detachers) build(t reflect.Type) detacher {
+func (ds detachers) build(t usage) detacher {
 	// The commonest collections are copied without reflection.
-	switch t {
+	switch t.Type {
 	case reflect.TypeFor[[]string]():
 		return detachWith(slices.Clone[[]string])
 	case reflect.TypeFor[map[string]string]():
@@ -62,7 +73,7 @@ func (ds detachers) build(t reflect.Type) detacher {
 			}
 		}
 	case reflect.Pointer:
-		return detachPointer(ds.of(t.Elem()))
+		return detachPointer(ds.as(usage{t.Elem(), t.promoted}))
 	case reflect.Slice:
 		return detachSlice(detachItems(ds.of(t.Elem())))
 	case reflect.Array:
@@ -70,7 +81,7 @@ func (ds detachers) build(t reflect.Type) detacher {
 	case reflect.Map:
 		return detachMap(ds.of(t.Elem()))
 	case reflect.Struct:
-		return ds.fields(t)
+		return ds.fields(t.Type)
 	}
 	return nil
 }
@@ -86,7 +97,7 @@ func (ds detachers) fields(t reflect.Type) detacher {
 		if !f.IsExported() && (!f.Anonymous || f.Type.Kind() != reflect.Struct) || f.Tag.Get("json") == "-" {
 			continue
 		}
-		if d := ds.of(f.Type); d != nil {
+		if d := ds.as(usage{f.Type, shape.Promotes(f)}); d != nil {
 			fields = append(fields, field{f.Index[0], d})
 		}
 	}

@@ -168,3 +168,40 @@ func TestCopyDeclinesAKeyThatItCannotFindAgain(t *testing.T) {
 		t.Errorf("copied %v, which shares its phrase", got)
 	}
 }
+
+// A Shelf and a Label both unmarshal themselves, so a struct that embeds the two
+// gets neither method, and reads their fields.
+type (
+	Shelf struct {
+		Names  []string
+		Quotes []phrase
+	}
+	Label struct{ Text string }
+)
+
+func (*Shelf) UnmarshalJSON([]byte) error { return nil }
+func (*Label) UnmarshalJSON([]byte) error { return nil }
+
+func checkTemplateOf[T any](t *testing.T, data string) {
+	t.Helper()
+	c := mustNew[T](t, codec.Config{})
+	v, _, err := c.Decode([]byte(data))
+	if err != nil {
+		t.Fatal(err)
+	}
+	checkTemplate(t, c, v, []byte(data))
+}
+
+func TestCopiesShareNoPromotedFieldOfATypeThatIsOpaqueElsewhere(t *testing.T) {
+	const data = `{"Names":["a"],"Quotes":["b c"],"Spare":{}}`
+	checkTemplateOf[struct {
+		Shelf
+		Label
+		Spare Shelf
+	}](t, data)
+	checkTemplateOf[struct {
+		*Shelf
+		Label
+		Spare *Shelf
+	}](t, data)
+}

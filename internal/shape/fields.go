@@ -64,7 +64,7 @@ func candidates(t reflect.Type, index []int, outer []reflect.Type) []Field {
 		sf.Index = slices.Concat(index, sf.Index)
 		f := parseTag(sf)
 		found := []Field{f}
-		if embedsStruct && !f.named {
+		if Promotes(sf) {
 			if slices.Contains(outer, target) {
 				continue
 			}
@@ -78,6 +78,11 @@ func candidates(t reflect.Type, index []int, outer []reflect.Type) []Field {
 		fields = append(fields, found...)
 	}
 	return fields
+}
+
+// Promotes reports whether sf is an embedded struct whose fields take its place.
+func Promotes(sf reflect.StructField) bool {
+	return sf.Anonymous && Indirect(sf.Type).Kind() == reflect.Struct && !parseTag(sf).named
 }
 
 func parseTag(sf reflect.StructField) Field {
