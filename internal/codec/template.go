@@ -31,8 +31,11 @@ type part struct {
 }
 
 // Template returns the template of v, which is as Decode(data) returned it. It
-// keeps data, and does not depend on v.
+// keeps data, and does not depend on v. It returns false if there can be none.
 func (c *Codec[T]) Template(v *T, data []byte) (*Template[T], bool) {
+	if c.opacity.contextual {
+		return nil, false
+	}
 	t := &Template[T]{value: c.clone(v)}
 	if !c.opacity.within[c.shape] {
 		return t, true
@@ -54,15 +57,25 @@ func (c *Codec[T]) Copy(t *Template[T]) (T, bool) {
 }
 
 // opacity says which shapes are opaque, and which have an opaque one within.
-type opacity struct{ is, within map[*shape.Shape]bool }
+type opacity struct {
+	is, within map[*shape.Shape]bool
+	// An opaque part is handed the decoder, so what it reads can depend on its
+	// place and on which options the whole document needed.
+	contextual bool
+}
 
 func opacityOf(root *shape.Shape) opacity {
-	o := opacity{map[*shape.Shape]bool{}, map[*shape.Shape]bool{}}
+	o := opacity{is: map[*shape.Shape]bool{}, within: map[*shape.Shape]bool{}}
 	for _, s := range reachable(nil, root) {
 		o.is[s] = isOpaque(s)
 		o.within[s] = slices.ContainsFunc(reachable(nil, s), isOpaque)
+		o.contextual = o.contextual || o.is[s] && slices.ContainsFunc(reachable(nil, s), seesDecoder)
 	}
 	return o
+}
+
+func seesDecoder(s *shape.Shape) bool {
+	return s.Kind == shape.Custom && reflect.PointerTo(s.Type).Implements(reflect.TypeFor[jsonv2.UnmarshalerFrom]())
 }
 
 func reachable(found []*shape.Shape, s *shape.Shape) []*shape.Shape {
@@ -186,7 +199,7 @@ func (p *part) fill(s *shape.Shape, v reflect.Value, options jsonv2.Options) boo
 		v.SetZero()
 		// An unmarshal method might keep or change its argument.
 		data, target := bytes.Clone(p.json), v.Addr().Interface()
-		if _, streams := target.(jsonv2.UnmarshalerFrom); s.Kind == shape.Custom && !streams {
+		if s.Kind == shape.Custom {
 			return target.(jsonv2.Unmarshaler).UnmarshalJSON(data) == nil // saves a decoder
 		}
 		return jsonv2.Unmarshal(data, target, options) == nil

@@ -1,11 +1,14 @@
 package codec_test
 
 import (
+	"net/netip"
 	"reflect"
 	"strings"
 	"testing"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"pgregory.net/rapid"
 
 	"github.com/mcpstate/mcpstate/internal/codec"
@@ -204,4 +207,38 @@ func TestCopiesShareNoPromotedFieldOfATypeThatIsOpaqueElsewhere(t *testing.T) {
 		Label
 		Spare *Shelf
 	}](t, data)
+}
+
+// A union tries a struct with the decoder's options, and otherwise keeps the text.
+type union struct {
+	known *struct{ N int }
+	other string
+}
+
+func (u *union) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	raw, err := dec.ReadValue()
+	if err == nil && jsonv2.Unmarshal(raw, &u.known, dec.Options()) != nil {
+		*u = union{other: string(raw)}
+	}
+	return err
+}
+
+func checkAnyCopy[T any](t *testing.T, data string) {
+	t.Helper()
+	c := mustNew[T](t, codec.Config{})
+	v, _, err := c.Decode([]byte(data))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if template, ok := c.Template(&v, []byte(data)); ok {
+		if got, ok := c.Copy(template); ok && !reflect.DeepEqual(got, v) {
+			t.Errorf("the copy of %s is %+v, want %+v", data, got, v)
+		}
+	}
+}
+
+func TestNoCopyDiffersForAMethodThatSeesTheDecoder(t *testing.T) {
+	checkAnyCopy[[]union](t, `[{"N":1,"M":2}]`)
+	checkAnyCopy[struct{ U union }](t, `{"U":{"N":1,"M":2},"Gone":0}`)
+	checkAnyCopy[map[struct{ netip.Addr }]union](t, `{"127.0.0.1":{"N":1,"M":2}}`)
 }
