@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 
 	"github.com/mcpstate/mcpstate/store"
@@ -27,7 +28,7 @@ var (
 // element, followed by name= or by nothing, starts options.
 func Parse(url string) (Location, error) {
 	scheme, path, _ := strings.Cut(url, ":")
-	path = strings.TrimPrefix(path, "//")
+	path = trimSlashes(path, runtime.GOOS)
 	var loc Location
 	if match := optionsPattern.FindStringSubmatch(path); match != nil {
 		path = strings.TrimSuffix(path, match[0])
@@ -48,8 +49,6 @@ func Parse(url string) (Location, error) {
 		return loc, fmt.Errorf("%w: %s: URL has no path; write %s:PATH", store.ErrInvalid, scheme, scheme)
 	case path == ":memory:":
 		return loc, fmt.Errorf("%w: the URL of a store in memory is \"memory:\", not \"%s::memory:\"", store.ErrInvalid, scheme)
-	case filepath.Separator == '\\' && drivePattern.MatchString(path):
-		path = path[1:]
 	case path == "~" || len(path) > 1 && path[0] == '~' && os.IsPathSeparator(path[1]):
 		home, err := os.UserHomeDir()
 		if err != nil {
@@ -60,4 +59,13 @@ func Parse(url string) (Location, error) {
 	var err error
 	loc.Path, err = filepath.Abs(path)
 	return loc, err
+}
+
+// trimSlashes removes the slashes that belong to the URL and not to the path.
+func trimSlashes(path, goos string) string {
+	path = strings.TrimPrefix(path, "//")
+	if goos == "windows" && drivePattern.MatchString(path) {
+		return path[1:]
+	}
+	return path
 }
