@@ -1,7 +1,9 @@
 package filestore
 
 import (
+	"bytes"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -130,6 +132,39 @@ func TestRelaxedWritesSurviveAKillAndAreSyncedSoon(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestFileThatAPowerLossOrphansIsKeptAndBlocksNoWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, r := newSimDisk(time.Nanosecond), rand.New(rand.NewPCG(1, 0))
+		s := mustSim(t, d, true)
+		for seq := uint64(1); seq <= 2*maxVersions; seq++ {
+			addFile(t, s, seq, store.File{Data: fmt.Append(nil, "file ", seq)})
+		}
+		orphans := 0
+		for range 200 {
+			after := mustSim(t, d.afterPowerLoss(r, r.Float64()), false)
+			head, err := after.Head(t.Context(), key, store.AnyID)
+			must(t, err)
+			edit, err := after.Edit(t.Context(), key)
+			if err != nil {
+				wantErr(t, err, store.ErrNotFound)
+			}
+			addFile(t, after, head.Seq+1, store.File{Data: []byte("next"), Replaces: edit.ID, SetAside: true})
+			wantEdit(t, after, "")
+			if edit.ID == "" {
+				continue
+			}
+			orphans++
+			files := slices.Collect(maps.Values(after.disk.(*simDisk).files()))
+			if !slices.ContainsFunc(files, func(data []byte) bool { return bytes.Equal(data, edit.Data) }) {
+				t.Fatalf("%q was destroyed", edit.Data)
+			}
+		}
+		if orphans == 0 {
+			t.Error("no power loss left a file that the log does not list")
+		}
+	})
 }
 
 func TestCloseReportsAFailedRelaxedSync(t *testing.T) {

@@ -90,6 +90,7 @@
 // With durability=relaxed a plain append returns before its sync, which follows
 // within about 500 ms and at Close. It survives a killed process. A power loss
 // may drop the appends of that interval, and state.json, which may then be
-// ahead of the log or incomplete, is reported as an edit. Creating, compacting,
-// erasing and deleting are synced at once in both modes.
+// ahead of the log, behind it or incomplete, is reported as an edit, since
+// nothing durable tells it from one. Creating, compacting, erasing and deleting
+// are synced at once in both modes.
 package filestore
