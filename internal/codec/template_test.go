@@ -242,3 +242,27 @@ func TestNoCopyDiffersForAMethodThatSeesTheDecoder(t *testing.T) {
 	checkAnyCopy[struct{ U union }](t, `{"U":{"N":1,"M":2},"Gone":0}`)
 	checkAnyCopy[map[struct{ netip.Addr }]union](t, `{"127.0.0.1":{"N":1,"M":2}}`)
 }
+
+// A symbol is a map key that points to what it reads.
+type symbol struct{ text *string }
+
+func (s symbol) MarshalText() ([]byte, error) { return []byte(*s.text), nil }
+
+func (s *symbol) UnmarshalText(text []byte) error {
+	s.text = new(string(text))
+	return nil
+}
+
+func TestCopiesShareNoMapKey(t *testing.T) {
+	c, data := mustNew[map[symbol]int](t, codec.Config{}), []byte(`{"a":1}`)
+	v, _, err := c.Decode(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	copied := copyOf(t, c, &v, data)
+	for key := range v {
+		if _, shared := copied[key]; shared || len(copied) != 1 {
+			t.Errorf("the copy of %v is %v", v, copied)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -80,5 +81,43 @@ func TestClosingKeepsTheLocksOfOtherConnections(t *testing.T) {
 	must(t, mustOpen(t, newPath(t)).Close())
 	if _, err := db.heads.index.Stat(); !errors.Is(err, os.ErrClosed) {
 		t.Errorf("the descriptor outlives its file: %v", err)
+	}
+}
+
+func TestCommitOutdatesEveryCachedHead(t *testing.T) {
+	db := mustOpen(t, newPath(t))
+	other := mustOpen(t, db.Path)
+	tails := []*tail{{store: db, key: "a"}, {store: other, key: "b"}}
+	for range 3 {
+		for _, s := range tails {
+			must(t, s.append(t, nil, nil, store.Prune{}))
+		}
+		for _, s := range tails {
+			if head, err := db.Head(t.Context(), s.key, store.AnyID); err != nil || head.ID != s.head.ID {
+				t.Fatalf("the head of %s is %d, %v; want %d", s.key, head.Seq, err, s.head.Seq)
+			}
+		}
+	}
+}
+
+func TestOnlyAWholeSaltedHeaderIsAVersion(t *testing.T) {
+	salted, next, unsalted := version{8: 1, 32: 1}, version{8: 2, 32: 1}, version{8: 1}
+	for name, tc := range map[string]struct {
+		file []byte
+		want version
+	}{
+		"whole":                     {slices.Concat(salted[:], salted[:]), salted},
+		"killed between the copies": {slices.Concat(salted[:], next[:]), version{}},
+		"recovered from no log":     {slices.Concat(unsalted[:], unsalted[:]), version{}},
+		"truncated":                 {salted[:3], version{}},
+	} {
+		path := newPath(t)
+		must(t, os.WriteFile(path, tc.file, 0o600))
+		index, err := os.Open(path)
+		must(t, err)
+		if got := readVersion(index); got != tc.want {
+			t.Errorf("%s: got %x, want %x", name, got, tc.want)
+		}
+		must(t, index.Close())
 	}
 }
