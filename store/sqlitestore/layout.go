@@ -44,7 +44,7 @@ CREATE TABLE records (
 type layout struct {
 	pageSize           int
 	logPath, indexPath string     // beside the file itself, wherever links lead
-	files              []openFile // the database, its log and its index
+	files              []openFile // the database and its wal-index
 }
 
 // An openFile is a path and what it named when the store was opened.

@@ -77,7 +77,7 @@ func setUp(c *conn, path string, mustExist bool) (layout, error) {
 		return layout{}, err
 	}
 	l := layout{pageSize: int(file.int(0)), logPath: file.text(1) + "-wal", indexPath: file.text(1) + "-shm"}
-	for _, path := range []string{path, l.logPath, l.indexPath} {
+	for _, path := range []string{path, l.indexPath} {
 		info, err := os.Stat(path)
 		if err != nil {
 			return layout{}, err
@@ -96,10 +96,19 @@ func (db *database) checkFiles() error {
 	}
 	for _, f := range db.files {
 		if info, err := os.Stat(f.path); errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(info, f.info) {
-			return fmt.Errorf("%w: %s was removed or replaced while it was open; restart the program", store.ErrUnavailable, filepath.Base(f.path))
+			return errLost(f.path)
 		}
 	}
+	// Not Stat: once a file's times have been read, Linux updates them on the next
+	// write, and the sync must then wait for the file system's journal.
+	if _, err := os.Readlink(db.logPath); errors.Is(err, fs.ErrNotExist) {
+		return errLost(db.logPath)
+	}
 	return nil
+}
+
+func errLost(path string) error {
+	return fmt.Errorf("%w: %s was removed or replaced while it was open; restart the program", store.ErrUnavailable, filepath.Base(path))
 }
 
 // identify returns an error unless the file is empty or is a store of ours.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"os"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -35,7 +36,8 @@ func TestRelaxedWritesAreSyncedSoonAndAtClose(t *testing.T) {
 			db, err := store.Open(t.Context(), "sqlite:"+newPath(t)+"?durability=relaxed",
 				&store.OpenOptions{Logger: slog.New(slog.NewTextHandler(log, nil))})
 			must(t, err)
-			db.(*database).logPath += ".missing"
+			db.(*database).logPath += ".dangling"
+			must(t, os.Symlink("missing", db.(*database).logPath))
 			s := &tail{store: db, key: "k"}
 			for i := range waits {
 				must(t, s.append(t, nil, nil, store.Prune{}))
