@@ -135,7 +135,6 @@ func (s *service) sessionOf(op *operation, given arguments, id identity) (string
 // serve runs an operation for a caller. Its error is fit for a model to read.
 func (s *service) serve(ctx context.Context, caller Caller, kind Kind, op *operation, raw json.RawMessage) (reply []byte, err error) {
 	defer s.contain(op.name, &err)
-	growStack(0)
 	a, err := s.admit(ctx, caller, kind, op, raw)
 	if err != nil {
 		return nil, s.explain(op.name, err)
