@@ -30,7 +30,7 @@ func TestManySessionsLeaveNothingGrowing(t *testing.T) {
 		case b.Volatile:
 			warm, total = fullCaches, size(2*fullCaches, 100_000)
 		case testenv.Long() && !b.Slow:
-			warm, total = fullCaches, 7000
+			warm, total = fullCaches, 100_000
 		case !testenv.Long() && b.Slow:
 			t.Skip("only in the long mode")
 		}
@@ -109,7 +109,6 @@ func (u usage) within(base, slack usage) error {
 // soak takes sessions through their whole lives, and compares what the process
 // holds after the first of them with what it holds after all.
 func soak(t *testing.T, url string, f fault, warm, total int) error {
-	ctx := bounded(t)
 	m := newManager(t, f.plant(openStore(t, url)), &mcpstate.Options[cell]{
 		Retention: mcpstate.Retention{Grace: time.Nanosecond},
 		Memory:    memory.Options{IndexBytes: 4 << 20}, // so that fullCaches sessions fill it
@@ -118,7 +117,7 @@ func soak(t *testing.T, url string, f fault, warm, total int) error {
 	runUntil := func(last int) {
 		// Sweeps keep the store small, which for memory: is part of the heap.
 		for int(started.Load()) < last {
-			end := min(started.Load()+1000, int64(last))
+			ctx, end := bounded(t), min(started.Load()+1000, int64(last))
 			var workers sync.WaitGroup
 			var failures [8]error
 			for i := range failures {
@@ -147,7 +146,7 @@ func soak(t *testing.T, url string, f fault, warm, total int) error {
 	if f != nil {
 		settling = 0
 	}
-	ctx, cancel := context.WithTimeout(ctx, settling/10)
+	ctx, cancel := context.WithTimeout(t.Context(), settling/10)
 	defer cancel()
 	var now usage
 	err := eventually(ctx, func() error { now = measure(); return now.within(base, slack) })
