@@ -64,8 +64,11 @@ func implement[In, Out any](op operation, run func(context.Context, *call, In) (
 			if err != nil {
 				return nil, err
 			}
-			if text, ok := any(out).(string); ok {
-				return []byte(text), nil // of a prompt
+			switch out := any(out).(type) {
+			case string:
+				return []byte(out), nil // of a prompt
+			case stateReply:
+				return out.encode()
 			}
 			return encode(out)
 		}, nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -50,6 +51,17 @@ type stateReply struct {
 	Warning    string          `json:"warning,omitzero"`
 }
 
+// encode spares the commonest reply the encoder, which would scan the state again.
+func (r stateReply) encode() ([]byte, error) {
+	if r.State == nil || r.Warning != "" {
+		return encode(r)
+	}
+	text := append(make([]byte, 0, len(r.State)+len(r.SessionID)+64), `{"session_id":`...)
+	text, err := jsontext.AppendQuote(text, r.SessionID)
+	text = strconv.AppendUint(append(text, `,"revision":`...), r.Revision, 10)
+	return append(append(append(text, `,"state":`...), r.State...), '}'), err
+}
+
 func getState(ctx context.Context, c *call, in getStateArguments) (stateReply, error) {
 	at, err := c.openCursor(in.Cursor, "state", in.Path)
 	if err != nil {
@@ -69,7 +81,8 @@ func getState(ctx context.Context, c *call, in getStateArguments) (stateReply, e
 		}
 	}
 	reply := stateReply{SessionID: c.session, Revision: snap.Revision, Warning: warning(snap)}
-	if at.Offset == 0 && len(value)+len(`,"state":`) <= c.budget-sizeOf(reply) {
+	// The least budget holds the rest of a reply, so most need no measuring.
+	if at.Offset == 0 && (len(value) <= c.budget-minReplyBytes || len(value)+len(`,"state":`) <= c.budget-sizeOf(reply)) {
 		reply.State = value
 		return reply, nil
 	}

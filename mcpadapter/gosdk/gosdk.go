@@ -24,6 +24,7 @@ type Tools[T any] struct {
 	adapter *mcpadapter.Adapter[T]
 	server  *mcp.Server
 	send    mcp.MethodHandler // to one session, which the server itself cannot do
+	traced  bool
 }
 
 // Register adds the tools, resources and prompts of states to a server, before
@@ -47,7 +48,7 @@ func Register[T any](server *mcp.Server, states *mcpstate.Manager[T], opts *mcpa
 	if err := adapter.CheckNames(taken); err != nil {
 		return nil, err
 	}
-	t := &Tools[T]{adapter: adapter, server: server}
+	t := &Tools[T]{adapter: adapter, server: server, traced: opts != nil && opts.Trace != mcpadapter.TraceNone}
 	server.AddSendingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		t.send = next
 		return next

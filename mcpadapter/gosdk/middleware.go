@@ -33,7 +33,9 @@ func (t *Tools[T]) middleware(next mcp.MethodHandler) mcp.MethodHandler {
 		run := func(ctx context.Context) (mcp.Result, error) { return next(ctx, method, req) }
 		switch req := req.(type) {
 		case *mcp.CallToolRequest:
-			return t.trace(ctx, req, run)
+			if t.traced {
+				return t.trace(ctx, req, run)
+			}
 		case *mcp.ReadResourceRequest:
 			return t.keepPrivate(ctx, req, run)
 		case *mcp.SubscribeRequest:
