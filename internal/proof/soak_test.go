@@ -29,6 +29,8 @@ func TestManySessionsLeaveNothingGrowing(t *testing.T) {
 		switch {
 		case b.Volatile:
 			warm, total = fullCaches, size(2*fullCaches, 100_000)
+		case testenv.Long() && (b.Name == "http" || b.Name == "sealed"): // layers over a backend that has the full soak
+			warm, total = fullCaches, 7000
 		case testenv.Long() && !b.Slow:
 			warm, total = fullCaches, 100_000
 		case !testenv.Long() && b.Slow:
