@@ -16,7 +16,6 @@ import (
 
 const (
 	maxMemories    = 10_000 // in one call
-	maxTags        = bank.MaxTags
 	maxSourceBytes = 4 << 10
 )
 
@@ -187,8 +186,8 @@ func (e *engine) checkID(id string) error {
 
 // checkTags returns tags sorted and without repeats.
 func (e *engine) checkTags(tags []string) ([]string, error) {
-	if len(tags) > maxTags {
-		return nil, describe(ErrTooLarge, "%d tags are over the limit of %d", len(tags), maxTags)
+	if len(tags) > bank.MaxTags {
+		return nil, describe(ErrTooLarge, "%d tags are over the limit of %d", len(tags), bank.MaxTags)
 	}
 	for _, tag := range tags {
 		if err := e.checkName("a tag", tag); err != nil {
@@ -207,8 +206,8 @@ func checkFilter(f memory.Filter) error {
 	if !f.Until.IsZero() && f.Until.Before(f.Since) {
 		return invalid("the filter ends at %v, before it starts at %v", f.Until, f.Since)
 	}
-	if len(f.Tags) > maxTags {
-		return describe(ErrTooLarge, "the filter's %d tags are over the limit of %d", len(f.Tags), maxTags)
+	if len(f.Tags) > bank.MaxTags {
+		return describe(ErrTooLarge, "the filter's %d tags are over the limit of %d", len(f.Tags), bank.MaxTags)
 	}
 	return nil
 }

@@ -127,17 +127,17 @@ func (m *Manager[T]) Sessions(ctx context.Context, opts *SessionsOptions) iter.S
 			return
 		}
 		for s, err := range sc.journal.List(ctx, keys.Key{Space: sc.space, Name: sc.name}, o.Prefix, o.After, sc.now) {
-			if !yield(describeSession(s.ID, s.Meta, s.Time), err) {
+			if !yield(describeSession(s.ID, s.Meta), err) {
 				return
 			}
 		}
 	}
 }
 
-func describeSession(id string, meta journal.Meta, now time.Time) Session {
+func describeSession(id string, meta journal.Meta) Session {
 	return Session{
 		ID:       id,
-		Revision: meta.Revision(now),
+		Revision: meta.Revision(meta.Time),
 		Created:  meta.Created,
 		Updated:  meta.Time,
 		Expires:  meta.Deadline,
@@ -175,7 +175,7 @@ func (s session) created(ctx context.Context, outcome stream.Outcome[journal.Sta
 	if !outcome.Replayed && meta.Made != nil {
 		noteRevision(ctx, s, meta)
 	}
-	described := describeSession(s.key.Session, meta, meta.Time)
+	described := describeSession(s.key.Session, meta)
 	described.Revision = outcome.Result
 	return described, nil
 }

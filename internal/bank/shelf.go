@@ -53,7 +53,7 @@ func (s *shelf) refresh(ctx context.Context) error {
 	var vectorHead stream.Record
 	textHead, err := stream.Peek(ctx, s.bank.store, s.Key)
 	if _, _, partial := stream.Partial(textHead.ID); partial {
-		return fmt.Errorf("%w: %s is only partly copied; wait for the copy or import, or run it again", store.ErrUnavailable, s.Key)
+		return stream.PartlyCopied(s.Key)
 	}
 	if err == nil && s.Vectors != "" && s.bank.CanEmbed() {
 		vectorHead, err = stream.Peek(ctx, s.bank.store, s.Vectors)

@@ -75,11 +75,16 @@ func Partial(marked string) (id string, at time.Time, partial bool) {
 	return id, time.Unix(seconds, 0).UTC(), true
 }
 
+// PartlyCopied is the error of a read that needs all of such a stream.
+func PartlyCopied(key string) error {
+	return fmt.Errorf("%w: %s is only partly copied; wait for the copy or import, or run it again", store.ErrUnavailable, key)
+}
+
 // resolvePartial is resolve for the head of a partial copy, whose pointers lead
 // to records that were never copied.
 func (s *Set[S]) resolvePartial(head Record) (*Head[S], error) {
 	if s.kind.Partial == nil {
-		return nil, fmt.Errorf("%w: %s is only partly copied; wait for the copy or import, or run it again", store.ErrUnavailable, head.key)
+		return nil, PartlyCopied(head.key)
 	}
 	state, err := s.kind.Partial(head)
 	return &Head[S]{ID: head.ID, Seq: head.Seq, State: state}, err
