@@ -78,6 +78,18 @@ type fork struct {
 	missing        error
 
 	claimed, copied string // generations of the target
+
+	rival     string // the generation of another fork's claim
+	rivalSeen time.Time
+}
+
+// yields reports whether another fork's claim is too young to overrule. It also
+// counts its own wait, since Options.Now may stand still.
+func (f *fork) yields(claim *journal.Draft) bool {
+	if claim.Generation != f.rival {
+		f.rival, f.rivalSeen = claim.Generation, time.Now()
+	}
+	return max(claim.Now.Sub(claim.Created).Abs(), time.Since(f.rivalSeen)) < forkPatience
 }
 
 func (f *fork) step(ctx context.Context, d *journal.Draft) (uint64, error) {
@@ -88,7 +100,7 @@ func (f *fork) step(ctx context.Context, d *journal.Draft) (uint64, error) {
 		return 0, err
 	}
 	if pending := d.Status == journal.Pending; !pending || d.Generation != f.claimed {
-		if pending && d.Now.Sub(d.Created).Abs() < forkPatience {
+		if pending && f.yields(d) {
 			return 0, errOtherFork
 		}
 		d.Begin(journal.Pending, time.Duration(f.from.meta.TTL), f.from.meta.Metadata)

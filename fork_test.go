@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/mcpstate/mcpstate"
@@ -85,6 +86,34 @@ func TestAForkGivesWayToWhatHappensDuringItsCopy(t *testing.T) {
 			refused(t, errOf(m.Fork(t.Context(), "s", &mcpstate.ForkOptions{Name: "f"})), c.want)
 			equal(t, w.sessions(other), c.sessions)
 			equal(t, len(w.keys()), c.keys)
+		})
+	}
+}
+
+func TestAForkOutwaitsACrashedOneWhateverTheClockSays(t *testing.T) {
+	for name, c := range map[string]struct{ clockMoves, wait time.Duration }{
+		"it stands still":    {0, 30 * time.Second},
+		"it steps back":      {-time.Second, 30 * time.Second},
+		"it is a minute on":  {time.Minute, 0},
+		"it is an hour back": {-time.Hour, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				w := inMemory(t)
+				m, o := w.open(options{}), &mcpstate.ForkOptions{Name: "f"}
+				furnish(w, m, "s")
+				doomed, crashed := crashAfter(w, 1) // which is its claim
+				_, _ = doomed.Fork(t.Context(), "s", o)
+				equal(t, *crashed, true)
+				w.advance(c.clockMoves)
+
+				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+				defer cancel()
+				began := time.Now()
+				must(m.Fork(ctx, "s", o))(t)
+				equal(t, time.Since(began).Truncate(time.Second), c.wait)
+				w.want(m, "f", 1, 1)
+			})
 		})
 	}
 }
