@@ -47,8 +47,9 @@ func TestABadNetworkCatchesAGuessAtTheOutcome(t *testing.T) {
 					return c.guess
 				})
 			}
+			// A run may miss the guess, or meet another of its harms first.
 			var err error
-			for try := 0; try < 20 && err == nil; try++ {
+			for try := 0; try < 20 && !errors.Is(err, c.want); try++ {
 				err = updateThroughProxy(t, startHTTP(t, "memory:").URL(), guessing, 200)
 			}
 			if !errors.Is(err, c.want) {

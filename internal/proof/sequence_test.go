@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
@@ -36,7 +37,7 @@ func TestAnySequenceOfCallsMatchesTheModel(t *testing.T) {
 		check(t, flag.Set("rapid.checks", strconv.Itoa(sequences)))
 		rapid.Check(t, func(rt *rapid.T) {
 			s := scripts.Draw(rt, "script")
-			if err := s.play(t.Context(), b.URL(t), nil); err != nil {
+			if err := s.play(bounded(t), b.URL(t), nil); err != nil {
 				rt.Fatal(err)
 			}
 			calls += len(s.Steps)
@@ -63,13 +64,18 @@ func TestTheModelCatchesPlantedFaults(t *testing.T) {
 		"a cache is trusted":         func(st store.Store) store.Store { return &trusting{Store: st} },
 	} {
 		t.Run(name, func(t *testing.T) {
-			var err error
-			for i := 0; i < 200 && err == nil; i++ {
-				err = scripts.Example(int(seed)+i).play(t.Context(), "memory:", f)
-			}
-			if !errors.Is(err, errUnlikeModel) {
-				t.Fatalf("got %v, want the fault to be caught", err)
-			}
+			// A fault can strand a fork's claim, which the next fork waits out.
+			synctest.Test(t, func(t *testing.T) {
+				ctx := bounded(t)
+				var err error
+				for i := 0; i < 200 && err == nil; i++ {
+					err = scripts.Example(int(seed)+i).play(ctx, "memory:", f)
+				}
+				check(t, ctx.Err()) // a hang is no catch
+				if !errors.Is(err, errUnlikeModel) {
+					t.Fatalf("got %v, want the fault to be caught", err)
+				}
+			})
 		})
 	}
 }
