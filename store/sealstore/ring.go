@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -52,13 +53,16 @@ func GenerateKey() string {
 func ParseRing(text string) (*Ring, error) { return parseRing("the key ring", text) }
 
 // ReadRing is [ParseRing] of a file, which may be in UTF-8 or UTF-16.
-func ReadRing(path string) (*Ring, error) {
+func ReadRing(path string) (*Ring, error) { return readRing("the keys file", path) }
+
+// readRing quotes no path that it cannot open: it may be a key, even a mistyped one.
+func readRing(source, path string) (*Ring, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		if _, notKeys := ParseRing(path); notKeys == nil {
-			return nil, fmt.Errorf("%w: there is no such keys file, and its path looks like a key", ErrNoKey)
+			return nil, fmt.Errorf("%w: cannot open %s, whose path looks like a key", ErrNoKey, source)
 		}
-		return nil, fmt.Errorf("%w: %w", ErrNoKey, err)
+		return nil, fmt.Errorf("%w: cannot open %s: %w", ErrNoKey, source, errors.Unwrap(err))
 	}
 	defer f.Close()
 	raw, err := io.ReadAll(io.LimitReader(f, maxRingBytes+1))
@@ -82,7 +86,7 @@ func ringFromEnvironment() (*Ring, error) {
 	case text != "":
 		return parseRing(keysVariable, text)
 	case path != "":
-		return ReadRing(path)
+		return readRing("the file that "+fileVariable+" names", path)
 	}
 	return nil, fmt.Errorf("%w: a sealed: store needs %s or %s (make a key with: openssl rand -base64 32)", ErrNoKey, keysVariable, fileVariable)
 }

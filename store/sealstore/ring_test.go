@@ -44,7 +44,8 @@ func TestBadConfigurationIsExplainedAndCreatesNoStore(t *testing.T) {
 	}{
 		{url, "", "", nil, sealstore.ErrNoKey, "needs MCPSTATE_KEYS or MCPSTATE_KEYS_FILE"},
 		{url, " # none", "", nil, sealstore.ErrNoKey, "MCPSTATE_KEYS is empty"},
-		{url, "", "missing", nil, sealstore.ErrNoKey, "open missing"},
+		{url, "", "missing", nil, sealstore.ErrNoKey, "cannot open the file that MCPSTATE_KEYS_FILE names"},
+		{url, "", keyA[1:], nil, sealstore.ErrNoKey, "cannot open"},
 		{url, "", keyA, nil, sealstore.ErrNoKey, "looks like a key"},
 		{url, "", "", &sealstore.Ring{}, sealstore.ErrNoKey, "ring is empty"},
 		{url, keyA, "keys", nil, store.ErrInvalid, "unset one"},
@@ -60,6 +61,9 @@ func TestBadConfigurationIsExplainedAndCreatesNoStore(t *testing.T) {
 		_, err := sealstore.Open(t.Context(), c.url, c.ring, &store.OpenOptions{MustExist: c.text == ""})
 		if wantOnly(t, c.text, err, c.want); !strings.Contains(fmt.Sprint(err), c.text) {
 			t.Errorf("%v lacks %q", err, c.text)
+		}
+		if strings.Contains(fmt.Sprint(err), keyA[8:24]) {
+			t.Errorf("%v shows a key", err)
 		}
 	}
 	if left, _ := os.ReadDir("."); len(left) > 0 {
