@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcpstate/mcpstate/internal/fsync"
 	"github.com/mcpstate/mcpstate/store"
 	"github.com/mcpstate/mcpstate/transfer"
 )
@@ -84,7 +84,7 @@ func (a *app) exportToFile(ctx context.Context, st store.Store, path string, opt
 	if err != nil {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
-	if err := syncFolder(filepath.Dir(path)); err != nil {
+	if err := fsync.Folder(filepath.Dir(path)); err != nil {
 		a.warn("%s may not outlast a power loss: %v", path, err)
 	}
 	type result struct {
@@ -92,17 +92,6 @@ func (a *app) exportToFile(ctx context.Context, st store.Store, path string, opt
 		leftovers
 	}
 	return a.report(result{r.Written, leftovers{r.Foreign, r.Edits}}, "Exported %s to %s.", count(r.Written, "session"), path)
-}
-
-func syncFolder(path string) error {
-	if runtime.GOOS == "windows" { // which cannot
-		return nil
-	}
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }
 
 // isStoreFile reports whether a file is the database of a sqlite: store.

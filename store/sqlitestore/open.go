@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/mcpstate/mcpstate/internal/fsync"
 	"github.com/mcpstate/mcpstate/store"
 )
 
@@ -187,14 +188,6 @@ func makeFolder(path string) error {
 	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	_ = syncPath(parent, os.O_RDONLY) // Windows and some file systems cannot sync a folder
+	_ = fsync.Folder(parent) // some file systems cannot
 	return nil
-}
-
-func syncPath(path string, flag int) error {
-	file, err := os.OpenFile(path, flag, 0)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }

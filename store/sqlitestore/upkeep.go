@@ -4,6 +4,8 @@ import (
 	"context"
 	"os"
 	"time"
+
+	"github.com/mcpstate/mcpstate/internal/fsync"
 )
 
 const (
@@ -46,7 +48,7 @@ func (db *database) syncLog() error {
 	if !db.Relaxed {
 		return nil
 	}
-	return syncPath(db.logPath, os.O_WRONLY)
+	return fsync.File(db.logPath)
 }
 
 func (db *database) wakeUpkeep() {

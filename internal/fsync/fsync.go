@@ -1,0 +1,27 @@
+// Package fsync flushes files and folders to disk, given their paths.
+package fsync
+
+import (
+	"errors"
+	"os"
+	"runtime"
+)
+
+// File makes the content of a file durable.
+func File(path string) error { return flush(path, os.O_WRONLY) }
+
+// Folder makes the names in a folder durable, except on Windows, which cannot.
+func Folder(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	return flush(path, os.O_RDONLY)
+}
+
+func flush(path string, flag int) error {
+	file, err := os.OpenFile(path, flag, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
