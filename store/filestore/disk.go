@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/mcpstate/mcpstate/internal/fsync"
 )
 
 const onWindows = runtime.GOOS == "windows"
@@ -75,13 +77,10 @@ func (d osDisk) SyncFile(path string) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
-func (d osDisk) SyncDir(path string) error {
-	if onWindows {
-		return nil // os.File cannot sync a folder there
-	}
-	err := d.SyncFile(path)
+func (osDisk) SyncDir(path string) error {
+	err := fsync.Folder(path)
 	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
-		return nil // nor can some network and FUSE file systems
+		return nil // some network and FUSE file systems cannot sync a folder
 	}
 	return err
 }
