@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/internal/journal"
@@ -69,32 +68,6 @@ func (m *Manager[T]) MigrateAll(ctx context.Context, opts *MigrateOptions) (_ Mi
 		return MigrationReport{}, invalid("DownTo is %d, but must be a schema version below this program's, which is %d", o.DownTo, current)
 	}
 	return m.scope.survey(ctx, o.DownTo, func(s session) (bool, error) { return s.migrate(ctx, o) })
-}
-
-// WriteAtVersion is [Manager.Write] for state of the given schema version, whatever
-// the version of the state that it replaces. It needs [Options.AnyVersion].
-func (m *Manager[T]) WriteAtVersion(ctx context.Context, session string, state T, version int, opts *WriteOptions) (_ Snapshot[T], err error) {
-	ctx, op := m.scope.begin(ctx, "WriteAtVersion", session)
-	defer op.end(&err)
-	s, err := m.scope.session(session)
-	switch {
-	case err != nil:
-		return Snapshot[T]{}, err
-	case !s.anyVersion:
-		return Snapshot[T]{}, invalid("only a manager with Options.AnyVersion can choose the schema version of a write")
-	case version < 1:
-		return Snapshot[T]{}, invalid("there is no schema version %d; state starts at version 1", version)
-	}
-	data, err := m.values.encode(&state, nil, nil)
-	if err != nil {
-		return Snapshot[T]{}, err
-	}
-	return m.revise(ctx, s, stateWrite{
-		request: request{"write at version", strconv.Itoa(version), string(data)},
-		opts:    opts,
-		source:  &journal.Revision{Schema: version},
-		next:    func(*journal.Draft, *journal.Revision) ([]byte, error) { return data, nil },
-	})
 }
 
 // needsMigration reports whether a state is above downTo or, if that is 0, below

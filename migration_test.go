@@ -148,7 +148,6 @@ func TestAWithdrawnSchemaGoesBackToTheOldProgram(t *testing.T) {
 			equal(w, must(v1.Update(ctx, session, func(s *named) error { s.Name += "!"; return nil }, nil))(w).State, named{session + "!"})
 		}
 		equal(w, must(v3.Read(ctx, "unlucky"))(w).Revision, 1)
-		refused(w, errOf(v3.WriteAtVersion(ctx, "unlucky", titled{"x"}, 1, nil)), mcpstate.ErrInvalid, "AnyVersion")
 	})
 }
 

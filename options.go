@@ -43,10 +43,6 @@ type Options[T any] struct {
 	// only the program knows is left to it: nothing is pruned, an edit by hand
 	// is not adopted, and revision 0 cannot be restored.
 	AnyVersion bool
-	// KeepVersion is for a server whose state has no Go type and no migrations,
-	// with T = [json.RawMessage]. It reads and keeps schema versions as AnyVersion
-	// does, but the state is its own: it prunes, and adopts edits.
-	KeepVersion bool
 
 	// TTL, if set, is the default for [SessionOptions.TTL], and that of the
 	// sessions that a write brings into being.
@@ -72,6 +68,8 @@ type Options[T any] struct {
 	Observe Observer
 	// Now is the clock for timestamps and expiry. The default is [time.Now].
 	Now func() time.Time
+
+	keepVersion bool // see inner.KeepVersion
 }
 
 // Unlimited keeps everything, as a count or a size of [Retention].

@@ -153,7 +153,7 @@ var methods = map[string]struct {
 
 func TestEveryMethodOfAManagerHasARow(t *testing.T) {
 	noStore := []string{"Anonymous", "Close", "ForActor", "ForModel", "ForOwner", "ForPrefix", "ForSession", "JSON", "Limits", "ReadOnly", "Schema", "WithRule"}
-	ownTest := []string{"Embed", "TraceCall", "WriteAtVersion"}
+	ownTest := []string{"Embed", "TraceCall"}
 	for method := range reflect.TypeFor[*manager]().Methods() {
 		if _, ok := methods[method.Name]; !ok && !slices.Contains(noStore, method.Name) && !slices.Contains(ownTest, method.Name) {
 			t.Errorf("add %s to methods, so that it is tested under every permit", method.Name)
@@ -249,11 +249,6 @@ func TestAReadOnlyManagerNeitherEmbedsNorTracesNorWritesAtAVersion(t *testing.T)
 	equal(t, reader.TraceCall(u.ctx, "s", mcpstate.Call{Tool: "t"}, func(context.Context) error { return failure }), failure)
 	equal(t, alice.ForSession("s").TraceCall(u.ctx, "other", mcpstate.Call{Tool: "t"}, func(context.Context) error { return failure }), failure)
 	equal(t, alice.calls, nil)
-
-	raw := openOn(w, w.store, mcpstate.Options[json.RawMessage]{AnyVersion: true})
-	for _, m := range []*mcpstate.Manager[json.RawMessage]{raw.ReadOnly(), raw.ForSession("other")} {
-		refused(t, errOf(m.WriteAtVersion(u.ctx, "s", []byte("{}"), 2, nil)), mcpstate.ErrDenied)
-	}
 }
 
 type constantEmbedder struct{}

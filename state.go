@@ -70,7 +70,8 @@ type WriteOptions struct {
 	// cannot see, when it compares two uses of an idempotency key.
 	Fingerprint string
 
-	_ incomparable.Mark
+	_             incomparable.Mark
+	schemaVersion int // see inner.AtVersion
 }
 
 // Open returns a manager of the store at url, such as "memory:", "file:PATH"

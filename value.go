@@ -138,9 +138,9 @@ func newTyped[T any](e *engine, o Options[T]) (*typed[T], error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: Options.Migrations: %w", ErrInvalid, err)
 	}
-	keepVersion := o.AnyVersion || o.KeepVersion
+	keepVersion := o.AnyVersion || o.keepVersion
 	if keepVersion && (reflect.TypeFor[T]() != reflect.TypeFor[json.RawMessage]() || len(o.Migrations) > 0) {
-		return nil, invalid("Options.AnyVersion and KeepVersion need a state of type json.RawMessage, and no migrations")
+		return nil, invalid("Options.AnyVersion needs a state of type json.RawMessage, and no migrations")
 	}
 	c, err := codec.New[T](codec.Config{MaxDepth: e.limits.Depth, MaxBytes: e.limits.StateBytes, Schema: o.Schema, Validator: o.Validator})
 	if err != nil {

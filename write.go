@@ -128,7 +128,7 @@ func (m *Manager[T]) draft(ctx context.Context, s session, d *journal.Draft, w s
 	if err != nil {
 		return nil, err
 	}
-	version := s.versionAfter(cmp.Or(w.source, current))
+	version := cmp.Or(o.schemaVersion, s.versionAfter(cmp.Or(w.source, current)))
 	unchanged := current.Schema == version && bytes.Equal(data, current.Data)
 	// A first Write is stored even if it equals the initial value, because a later
 	// version of the program may have another.

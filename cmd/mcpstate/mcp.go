@@ -17,6 +17,7 @@ import (
 
 	"github.com/mcpstate/mcpstate"
 	"github.com/mcpstate/mcpstate/cmd/mcpstate/internal/signin"
+	"github.com/mcpstate/mcpstate/internal/inner"
 	"github.com/mcpstate/mcpstate/internal/jsondoc"
 	"github.com/mcpstate/mcpstate/mcpadapter"
 	"github.com/mcpstate/mcpstate/mcpadapter/gosdk"
@@ -115,7 +116,8 @@ func (a *app) runMCP(ctx context.Context, f *mcpFlags) (err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	opts := a.options
-	opts.Name, opts.SweepEvery, opts.KeepVersion = a.name, time.Hour, true
+	opts.Name, opts.SweepEvery = a.name, time.Hour
+	inner.KeepVersion(&opts)
 	if opts.Retention.Revisions == mcpstate.Unlimited {
 		opts.Retention.Bytes = cmp.Or(opts.Retention.Bytes, mcpstate.Unlimited)
 	}

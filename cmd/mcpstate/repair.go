@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 
 	"github.com/mcpstate/mcpstate"
 	"github.com/mcpstate/mcpstate/cmd/mcpstate/internal/operator"
+	"github.com/mcpstate/mcpstate/internal/inner"
 )
 
 // writeFlags returns the options of a write, once the flags have been parsed.
@@ -47,13 +47,10 @@ owns it. Without --schema-version it keeps the session's version, which is 1 for
 		state, err = a.readJSON(args[1]) // before the store is created
 		return err
 	}
-	return a.operate(cmd, orNew, func(ctx context.Context, t target) (err error) {
-		var snap mcpstate.Snapshot[json.RawMessage]
-		if *version > 0 {
-			snap, err = t.WriteAtVersion(ctx, t.session(), state, *version, options())
-		} else {
-			snap, err = t.Write(ctx, t.session(), state, options())
-		}
+	return a.operate(cmd, orNew, func(ctx context.Context, t target) error {
+		opts := options()
+		inner.AtVersion(opts, *version)
+		snap, err := t.Write(ctx, t.session(), state, opts)
 		if err != nil {
 			return err
 		}
