@@ -334,7 +334,7 @@ func (m *simulation) run(operations int) error {
 		if err == nil && m.r.IntN(5) == 0 {
 			m.disk = wreck
 			if err = start(op.outcomes...); err == nil && op.name == "delete" {
-				_ = m.disk.SyncDir(filepath.Dir(simState)) // syncIfNeeded whether the edit is aside
+				_ = m.disk.SyncDir(filepath.Dir(simState)) // settle whether the edit is aside
 			}
 		}
 		if err != nil {

@@ -38,15 +38,15 @@ func TestCluster(t *testing.T) {
 
 	t.Run("StreamsSpreadOverTheNodesWhateverTheirBraces", func(t *testing.T) {
 		ks := mustOpen(t, nodes[0].URL())
-		unsent := map[string]int{}
+		held := map[string]int{}
 		for i := range 600 {
 			node, err := ks.client.(*redis.ClusterClient).MasterForKey(t.Context(), ks.streamName(fmt.Sprint("{same}/", i)))
 			must(t, err)
-			unsent[node.Options().Addr]++
+			held[node.Options().Addr]++
 		}
 		for _, node := range nodes {
-			if unsent[node.Addr] < 150 {
-				t.Fatalf("the nodes hold %v", unsent)
+			if held[node.Addr] < 150 {
+				t.Fatalf("the nodes hold %v", held)
 			}
 		}
 	})

@@ -296,10 +296,10 @@ func TestCancelledCallGivesUpItsConnectionAndItsReply(t *testing.T) {
 	must(t, ks.client.Do(t.Context(), "client", "pause", 3_600_000, "write").Err()) // which holds scripts
 
 	ctx, cancel := context.WithCancel(t.Context())
-	unsent := make(chan error)
+	held := make(chan error)
 	go func() {
 		_, err := ks.Read(ctx, "a", 0, store.ReadOptions{})
-		unsent <- err
+		held <- err
 	}()
 	for !strings.Contains(ks.client.Info(t.Context(), "clients").Val(), "blocked_clients:1") {
 		must(t, ctx.Err())
@@ -308,7 +308,7 @@ func TestCancelledCallGivesUpItsConnectionAndItsReply(t *testing.T) {
 	defer end()
 	wantError(t, ks.Append(brief, "c", "", after(none, 1), store.Prune{}), context.DeadlineExceeded, store.ErrNotWritten) // it had no connection
 	cancel()
-	wantError(t, <-unsent, context.Canceled)
+	wantError(t, <-held, context.Canceled)
 
 	must(t, ks.client.ClientUnpause(t.Context()).Err())
 	wantSeqs(t, ks, "b", 1, 2)
