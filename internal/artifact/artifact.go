@@ -5,6 +5,11 @@
 // upload with a version in one append. A delete drops versions from the index and
 // then removes their chunks. So only the index decides what exists, and whatever a
 // crash leaves is either a listed upload or content that the index proves dead.
+// A sweep removes only those, so a lost index loses no bytes.
+//
+// The index is a log with one entry in each record, so a save writes the same however
+// many there are. Once it is mostly dead records, each write repeats a few of the
+// oldest entries, and prunes behind them.
 package artifact
 
 import (

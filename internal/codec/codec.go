@@ -1,13 +1,3 @@
-// Package codec turns a state type into JSON and back, and says what is wrong
-// with a value.
-//
-// Tags and marshal methods mean what they do in encoding/json, with these
-// differences: names match case-sensitively, nil slices and maps are written
-// as [] and {}, a number in an interface is read as a json.Number, and a
-// method with a pointer receiver is called on map values too.
-//
-// Each operation first assumes that all is well. Only when that fails does it
-// walk the value or the JSON again, to list every problem by its path.
 package codec
 
 import (

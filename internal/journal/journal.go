@@ -1,9 +1,3 @@
-// Package journal gives meaning to a session's state stream: which record holds
-// which revision, how long it is kept, and when the session begins and ends.
-//
-// The Meta of every record describes the whole session, so the head alone
-// answers most questions. A record that makes a revision holds the state, or a
-// delta from the revision before. The others, called notes, have no Data.
 package journal
 
 import (

@@ -1,6 +1,3 @@
-// Package stream writes to a store's streams safely. Whatever a stream holds,
-// it gets checksums, a validated cache, a queue in which writers share commits,
-// idempotency keys, and recovery from lost replies.
 package stream
 
 import (
