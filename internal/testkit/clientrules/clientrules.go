@@ -1,5 +1,3 @@
-// Package clientrules holds a tool's schema to what MCP clients and model
-// providers accept. docs/schemas.md gives the source of each rule.
 package clientrules
 
 import (
