@@ -96,7 +96,7 @@ func (t *Tasks[T]) RequireApproval(tool string, when func(mcpadapter.Access) boo
 			return err
 		}
 		if repeat, err := t.isRepeat(ctx, c, tool); repeat || err != nil {
-			c.State, c.Answers = "", nil
+			c.State, c.Answers, c.OnlyRepeats = "", nil, true
 			return err
 		}
 		request := approval{
@@ -127,9 +127,13 @@ func (t *Tasks[T]) isRepeat(ctx context.Context, c *host.Call[T], tool string) (
 	}
 	k.Generation, k.Stream = root.Generation, keyedName(tool, c.Actor, given.Key)
 	w, err := t.runner.load(ctx, k)
-	// One that is about to expire might be gone when the tool looks.
-	return w.Start != nil && w.Expires.Sub(t.runner.Now()) > time.Minute, err
+	return w.Start != nil && t.runner.Now().Before(w.Expires), err
 }
+
+// errNothingToRepeat ends a call whose key's record was there for isRepeat, and is gone
+// when the tool looks. Running it would get past the approval.
+var errNothingToRepeat = errkind.Errorf(mcpstate.ErrNotFound,
+	"the earlier call with this idempotency_key has just expired, or its session has ended, so nothing was done; call again to do it anew")
 
 // An approval is the request for a yes to one call. Its log is the owner's and not the
 // session's, so that the record outlasts a call which deletes the session.

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	mcpgotypes "github.com/mark3labs/mcp-go/mcp"
@@ -17,6 +19,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpstate/mcpstate"
+	"github.com/mcpstate/mcpstate/internal/testkit/hookstore"
 	"github.com/mcpstate/mcpstate/mcpadapter"
 	"github.com/mcpstate/mcpstate/mcpadapter/gosdk/gosdktest"
 	"github.com/mcpstate/mcpstate/mcpadapter/mcpgo"
@@ -328,4 +331,36 @@ func TestAnOperatorApprovesOneCallWithItsExactArguments(t *testing.T) {
 		equal(t, "a yes expires", request(c, "other") != unused, true)
 		equal(t, "forms shown", p.shown.times("form"), 0)
 	})
+}
+
+// A repeat needs no yes, because it only gets the first result. If the session ends just
+// after that was decided, there is no first result, and the call must not run instead.
+func TestARepeatThatNeededNoApprovalStartsNothing(t *testing.T) {
+	for _, tool := range []string{"task", "effect"} {
+		t.Run(tool, func(t *testing.T) {
+			inWorld(t, func(t *testing.T, w *world) {
+				r, other, o := w.replica(), w.replica(), &outside{}
+				send := func(_ context.Context, _ *run, in mail) (string, error) { o.do(in.To, ""); return "sent", nil }
+				check(t, task.AddTask(r.Tasks, task.Tool{Name: "task"}, send))
+				check(t, task.AddEffect(r.Tasks, task.Effect{Name: "effect"}, send))
+				check(t, r.RequireApproval(tool, func(a mcpadapter.Access) bool { return strings.Contains(string(a.Arguments), "everyone") }, nil))
+				c := r.client("")
+				must(c.call(tool, args{"to": "me", "idempotency_key": "k"}))
+				synctest.Wait()
+
+				end := sync.OnceFunc(func() { must(other.states.Delete(t.Context(), "default", nil)) })
+				r.intercept(func(_ context.Context, op hookstore.Op, do func() error) error {
+					if strings.Contains(op.Key, "/step-") {
+						defer end()
+					}
+					return do()
+				})
+				_, err := c.call(tool, args{"to": "everyone", "idempotency_key": "k"})
+				equal(t, "calls without a yes", o.times("everyone"), 0)
+				fails(t, err, "call again")
+				_, err = c.call(tool, args{"to": "everyone", "idempotency_key": "k"})
+				fails(t, err, "needs a person's approval")
+			})
+		})
+	}
 }

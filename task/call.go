@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mcpstate/mcpstate"
+	"github.com/mcpstate/mcpstate/internal/backend"
 	"github.com/mcpstate/mcpstate/internal/errkind"
 	"github.com/mcpstate/mcpstate/internal/host"
 	"github.com/mcpstate/mcpstate/internal/keys"
@@ -75,10 +76,13 @@ func (t *Tasks[T]) start(ctx context.Context, c *host.Call[T], tool Tool) (k key
 	if c.Key != "" {
 		k.Stream = keyedName(tool.Name, c.Actor, c.Key)
 		first, err := r.update(ctx, k, func(d *draft) error {
-			if !d.exists() {
+			switch {
+			case !d.exists() && c.OnlyRepeats:
+				return errNothingToRepeat
+			case !d.exists():
 				d.begin(start, expires)
 				d.end(&kinds.Outcome{})
-			} else if d.Start.Fingerprint != start.Fingerprint {
+			case d.Start.Fingerprint != start.Fingerprint:
 				return mcpstate.ErrIdempotencyKeyReused
 			}
 			return nil
@@ -94,8 +98,14 @@ func (t *Tasks[T]) start(ctx context.Context, c *host.Call[T], tool Tool) (k key
 	start.Version, start.Session, start.Actor, start.Trace = tool.Version, c.Session, c.Actor, newTraceID()
 	start.Prefix = t.link.Prefix
 	start.Caller, start.Arguments = jsontext.Value(c.Caller), jsontext.Value(c.Arguments)
-	k.Stream, _, _ = parseID(start.ID)
+	var pointer string
+	k.Stream, pointer, _ = parseID(start.ID)
 	w, err = r.launch(ctx, k, start, tool.Timeout)
+	// The pointer would stay for days, outside the owner's quota. With a key it must, since a
+	// repeat of the call may be storing the same task.
+	if errors.Is(err, backend.ErrOverQuota) && c.Key == "" {
+		_ = kinds.RemoveEntry(ctx, r.Store, keys.Key{Space: r.Key.Space, Name: k.Name, Stream: pointer})
+	}
 	return k, asOf(w, r.Now()), err
 }
 

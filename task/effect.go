@@ -69,7 +69,7 @@ func (h typedTool[T, In, Out]) callEffect(ctx context.Context, c *host.Call[T], 
 		start:  kinds.WorkStart{Name: h.tool.Name, Session: c.Session, Actor: c.Actor, Caller: jsontext.Value(c.Caller), Fingerprint: fingerprint(h.tool.Name, c)},
 		stream: keyedName(h.tool.Name, c.Actor, c.Key),
 		left:   func(k keys.Key, w kinds.Work) { r.expireLater(under, k, w) },
-		lease:  r.opts.Lease, retention: r.opts.Retention, repeatable: repeatable, under: under,
+		lease:  r.opts.Lease, retention: r.opts.Retention, repeatable: repeatable, onlyRepeats: c.OnlyRepeats, under: under,
 		run: func(current *run) (*kinds.Outcome, error) {
 			outcome, stopped := current.call(func(ctx context.Context, current *run) (*kinds.Outcome, error) {
 				return h.handle(ctx, current, c.States, c.Arguments)

@@ -48,8 +48,11 @@ func transient(err error) bool {
 }
 
 // mayPass reports whether an error is about the store or this process, so that another
-// run may not meet it.
+// run may not meet it. A quota passes only if somebody is told of it, and makes room.
 func mayPass(err error) bool {
+	if errors.Is(err, backend.ErrOverQuota) {
+		return transient(err)
+	}
 	return transient(err) || errors.As(err, new(*errkind.FromStore)) || errors.Is(err, mcpstate.ErrClosed) || errors.Is(err, mcpstate.ErrNewerSchema)
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -89,6 +90,9 @@ func (d *draft) end(outcome *kinds.Outcome) {
 }
 
 func failure(err error) *kinds.Outcome {
+	if overQuota, ok := errors.AsType[*backend.QuotaError](err); ok {
+		err = overQuota // the words around it may name the store
+	}
 	return &kinds.Outcome{Error: cmp.Or(truncate.Within(err.Error(), maxTextBytes), "failed")}
 }
 

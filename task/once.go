@@ -72,6 +72,7 @@ type single struct {
 	stream           string // the name of its log
 	lease, retention time.Duration
 	repeatable       bool
+	onlyRepeats      bool            // as in host.Exchange
 	under            context.Context // the parent of the run's context
 	// run returns the outcome to record, or else why there is none.
 	run func(*run) (*kinds.Outcome, error)
@@ -91,6 +92,8 @@ func (l logs) once(ctx context.Context, s single) (*kinds.Outcome, error) {
 		asked, taken := time.Now(), false
 		w, err := l.update(ctx, k, func(d *draft) error {
 			switch taken = false; {
+			case !d.exists() && s.onlyRepeats:
+				return errNothingToRepeat
 			case !d.exists():
 				d.begin(s.start, d.now.Add(max(s.retention, 2*s.lease)))
 				d.Effects = true

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/mcpstate/mcpstate/internal/backend"
 	"github.com/mcpstate/mcpstate/internal/errkind"
 	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/internal/kinds"
@@ -79,7 +80,7 @@ func Step[T, R any](ctx context.Context, run *Run[T], name string, work func(ctx
 // failure keeps a store's own words out of the record, since the handler may pass the
 // text on to a model.
 func (r *run) failure(err error) *kinds.Outcome {
-	if errors.As(err, new(*errkind.FromStore)) {
+	if errors.As(err, new(*errkind.FromStore)) && !errors.Is(err, backend.ErrOverQuota) {
 		r.Logger.Error("mcpstate: the store failed in a step", "tool", r.start.Name, "error", err)
 		err = errors.New("the store failed; the server's log has the cause")
 	}

@@ -2,6 +2,7 @@ package task_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ import (
 	"github.com/mcpstate/mcpstate"
 	"github.com/mcpstate/mcpstate/internal/testkit/hookstore"
 	"github.com/mcpstate/mcpstate/mcpadapter"
+	"github.com/mcpstate/mcpstate/memory"
 	"github.com/mcpstate/mcpstate/store"
 	"github.com/mcpstate/mcpstate/task"
 )
@@ -424,5 +426,39 @@ func TestMistakesInAToolAreRefusedWhenItIsAdded(t *testing.T) {
 		wantIs(t, r.RequireApproval("delete_sesion", nil, nil), mcpstate.ErrNotFound)
 		_, err := task.Register(r.tools, &task.Options{Lease: time.Millisecond})
 		fails(t, err, "Options.Lease")
+	})
+}
+
+func TestAResultLinksToItsArtifactInEitherScope(t *testing.T) {
+	for scope, path := range map[memory.Scope]string{memory.ScopeSession: "/artifacts/report/1", memory.ScopeOwner: "/owner_artifacts/report/1"} {
+		inWorld(t, func(t *testing.T, w *world) {
+			w.adapter.Groups = mcpadapter.AllGroups()
+			r := w.replica()
+			saved := map[memory.Scope]mcpstate.Artifact{}
+			for _, in := range []memory.Scope{memory.ScopeSession, memory.ScopeOwner} {
+				saved[in] = must(r.states.SaveArtifact(t.Context(), "default", "report", strings.NewReader("x"), &mcpstate.SaveArtifactOptions{Scope: in}))
+			}
+			check(t, task.AddTask(r.Tasks, task.Tool{Name: "report"}, func(context.Context, *run, none) (mcpstate.Artifact, error) { return saved[scope], nil }))
+			result := must(r.client("").CallTool(t.Context(), &mcp.CallToolParams{Name: "report"}))
+			contains(t, string(must(json.Marshal(result.Content))), path)
+		})
+	}
+}
+
+func TestARecordedValueThatDoesNotFitIsNotQuotedIfItMayBeHidden(t *testing.T) {
+	type login struct {
+		PIN int8 `json:"pin" mcpstate:"hidden"`
+	}
+	inWorld(t, func(t *testing.T, w *world) {
+		r := w.replica().addJob(func(_ context.Context, run *run) (string, error) {
+			_, err := task.Await[login](run)
+			return "", err
+		})
+		id := r.client("").start(nil)
+		check(t, task.Finish(t.Context(), r.states, id, args{"pin": 4711}, nil))
+		r.wantEnd(id, task.Failed, "does not fit")
+		if text := r.get(id).Error; strings.Contains(text, "4711") || strings.Contains(text, "pin") {
+			t.Errorf("the model reads %q", text)
+		}
 	})
 }

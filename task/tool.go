@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -186,7 +187,12 @@ func attach[T any](ctx context.Context, c *host.Call[T], outcome *kinds.Outcome)
 	if outcome == nil || outcome.Artifact == "" {
 		return
 	}
-	if a, content, err := c.States.OpenArtifact(ctx, c.Session, outcome.Artifact, &mcpstate.ArtifactOptions{Version: outcome.Version}); err == nil {
+	var returned mcpstate.Artifact
+	if !outcome.Overflow {
+		_ = json.Unmarshal(outcome.Result, &returned) // the handler returned an artifact
+	}
+	opts := &mcpstate.ArtifactOptions{Version: outcome.Version, Scope: returned.Scope}
+	if a, content, err := c.States.OpenArtifact(ctx, c.Session, outcome.Artifact, opts); err == nil {
 		_ = content.Close() // nothing was read
 		c.Attach(a)
 	}

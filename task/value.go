@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mcpstate/mcpstate"
+	"github.com/mcpstate/mcpstate/internal/codec"
 	"github.com/mcpstate/mcpstate/internal/codec/jsontype"
 	"github.com/mcpstate/mcpstate/internal/errkind"
 	"github.com/mcpstate/mcpstate/internal/kinds"
@@ -56,7 +57,12 @@ func decodeValue[R any](data jsontext.Value) (value R, err error) {
 	d := json.NewDecoder(bytes.NewReader(data))
 	d.UseNumber()
 	d.DisallowUnknownFields()
-	err = d.Decode(&value)
+	if err = d.Decode(&value); err != nil {
+		// The error can quote a field and its value, and may reach a model.
+		if guard, badTag := codec.NewGuard(reflect.TypeFor[R]()); badTag != nil || guard.Hides() {
+			err = fmt.Errorf("the cause is left out, because %s has hidden fields", reflect.TypeFor[R]())
+		}
+	}
 	return value, err
 }
 

@@ -25,6 +25,10 @@ type Exchange struct {
 	Task *Task
 	// Structured says that the reply is an object, though its tool has no output schema.
 	Structured bool
+
+	// OnlyRepeats says that the call needed no approval because it repeats an idempotency
+	// key. It may get the first call's result, and must not start anything.
+	OnlyRepeats bool
 }
 
 // A Question is a form for a person.

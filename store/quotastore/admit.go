@@ -15,7 +15,7 @@ import (
 	"github.com/mcpstate/mcpstate/store"
 )
 
-// spareBytes is how far records without Data may take an owner past the quota.
+// spareBytes is how far approvals, and records without Data, may take an owner past the quota.
 const spareBytes = 1 << 20
 
 // A hold is the room that one write has been given.
@@ -122,8 +122,8 @@ func (a *account) isUpkeep(w write, before, after tally, bytes int64, seen evide
 	switch {
 	case exists && empty && len(w.records) == 1 && w.replacesAll():
 		return true // a tombstone, which cannot add up
-	case empty && a.excess+bytes <= spareBytes:
-		return true
+	case (empty || work == kinds.Approval) && a.excess+bytes <= spareBytes:
+		return true // the delete that would make room may need an approval
 	case a.excess+bytes > a.used.bytes-a.excess+spareBytes:
 		return false // the owner would have twice what they had
 	}

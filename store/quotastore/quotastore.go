@@ -26,6 +26,7 @@ import (
 	"github.com/mcpstate/mcpstate/internal/backend"
 	"github.com/mcpstate/mcpstate/internal/incomparable"
 	"github.com/mcpstate/mcpstate/internal/keys"
+	"github.com/mcpstate/mcpstate/internal/kinds"
 	"github.com/mcpstate/mcpstate/store"
 )
 
@@ -81,10 +82,21 @@ type limitedStore struct {
 // spaceOf returns the prefix of all the keys of a key's owner, or "" if it has none.
 func spaceOf(key string) string {
 	space := key[:strings.IndexByte(key, '/')+1]
+	if space == keys.Local && isScheduleEntry(key) {
+		return "" // a server keeps those of all owners' tasks there
+	}
 	if space == keys.Local || space == keys.Anonymous || strings.HasPrefix(space, "@") {
 		return space
 	}
 	return ""
+}
+
+func isScheduleEntry(key string) bool {
+	if !strings.Contains(key, "/"+kinds.Due+"-") { // most keys need no parsing
+		return false
+	}
+	k, ok := keys.Parse(key)
+	return ok && k.Session == "" && kinds.WorkKind(k.Stream) == kinds.Due
 }
 
 // accountOf returns the account that a key is charged to, or nil if there is none.
