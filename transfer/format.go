@@ -19,7 +19,7 @@ import (
 	"github.com/mcpstate/mcpstate/store"
 )
 
-// docs/export.md describes the format.
+// The package's comment describes the format.
 const (
 	formatName    = "mcpstate-export"
 	formatVersion = 1

@@ -1,15 +1,3 @@
-// Package transfer moves stores: [Copy] from one to another, [Export] to a file
-// of JSON Lines, and [Import] from one. All three keep every record as it is,
-// whatever the state type, and need no more memory for a large store than for a
-// small one.
-//
-// A session moves in one step, and so do the memories and the artifacts that an owner's
-// sessions share, which each count as a session here. One that cannot be moved is
-// reported, and the others go on. A damaged one moves as package repair would leave
-// it, with all that is intact, and the error says what is missing.
-//
-// To add, change or remove encryption, wrap either store with package sealstore.
-// An export is never encrypted. See docs/export.md.
 package transfer
 
 import (

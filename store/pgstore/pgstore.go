@@ -17,6 +17,19 @@
 //
 // Erased and deleted data stay in the server's files until Postgres reuses
 // the space, and in its write-ahead log and backups.
+//
+// # Errors
+//
+//   - A server that cannot be reached, or whose disk or memory is full, is
+//     [store.ErrUnavailable]. A write that was never sent is also [store.ErrNotWritten];
+//     one whose link broke or whose time ran out is not, since it may have committed.
+//   - A write to a standby or a read-only server is both of those, and [store.ErrDenied].
+//   - A wrong password or a missing right is [store.ErrDenied], a setting that the server
+//     refuses [store.ErrInvalid], and a missing record or table [store.ErrDamaged].
+//
+// A server counts as hung if it has answered nothing for a second when a call gives up.
+// Watchers then poll until their connection is replaced, within 30 seconds plus the
+// timeout.
 package pgstore
 
 import (

@@ -22,6 +22,17 @@
 //
 // The store is a [store.HeadBatcher], and a [store.Notifier] for the writes of
 // every process.
+//
+// # Errors
+//
+//   - A server that cannot be reached, is loading or is a replica is
+//     [store.ErrUnavailable], with [store.ErrNotWritten] for a write. A write to a
+//     replica is [store.ErrDenied] too.
+//   - When memory is full, a write that adds to a stream is unavailable and not written.
+//   - A write whose link broke or whose time ran out is [store.ErrUnavailable] alone,
+//     since it may have been applied.
+//   - A wrong password or a missing right is [store.ErrDenied]. A stream that lacks a
+//     record, or has another type, is [store.ErrDamaged].
 package redisstore
 
 import (

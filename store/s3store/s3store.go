@@ -1,16 +1,3 @@
-// Package s3store keeps streams in Amazon S3, or in a compatible server that
-// honours conditional writes. Importing it registers URLs such as
-//
-//	s3://bucket/prefix
-//	s3://bucket/prefix?region=eu-west-1
-//	s3://bucket/prefix?endpoint=https://objects.example.com
-//
-// Credentials come from the AWS SDK's standard chain. [New] takes a client of
-// your own instead.
-//
-// Each stream has one head object, and every write commits by replacing it on
-// condition that it has not changed. The head holds the newest records and
-// refers to parts: immutable objects that hold older records and large Data.
 package s3store
 
 import (

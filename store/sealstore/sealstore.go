@@ -1,20 +1,3 @@
-// Package sealstore encrypts and authenticates every record of any store.
-// Import it for its effect, and put sealed: before the store's URL:
-//
-//	import _ "github.com/mcpstate/mcpstate/store/sealstore"
-//
-//	states, err := mcpstate.Open[Project](ctx, "sealed:sqlite:state.db", nil)
-//
-// The keys come from $MCPSTATE_KEYS, or from the file that $MCPSTATE_KEYS_FILE
-// names, as [ParseRing] reads them. [Open] and [New] take them from the program.
-//
-// Each record is bound to its stream and its position. The names of streams,
-// and the number and sizes of records, stay visible, and whoever can write to
-// the backend can remove records or put back an older copy unnoticed. See
-// docs/encryption.md.
-//
-// A sealed store has the [store.Notifier] and [store.HeadBatcher] of its backend.
-// It is never [store.Editable], since a file for people to edit would be in the clear.
 package sealstore
 
 import (

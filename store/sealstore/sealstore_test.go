@@ -377,7 +377,7 @@ func FuzzOnlyWhatWasSealedOpens(f *testing.F) {
 const goldenKey = "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f"
 
 // Stored records must open for good, so the format cannot drift. These bytes
-// were computed by a separate program, from the format in docs/encryption.md.
+// were computed by a separate program, from the format in doc.go.
 func TestFormatIsStable(t *testing.T) {
 	const (
 		meta = "007365616c6564016c0bc74e7e2438b0ad653240f335acd39c0b8be9858b2f9f543e45f700ada6c498ecbb083c0c6c4687013f47380e3891a0192416"

@@ -15,8 +15,16 @@
 // call returns. If another program holds a read transaction open for seconds,
 // the call logs a warning instead and they go once that ends. Keys may linger.
 //
-// A large stream is removed in short transactions, which let other writers in. If
-// the call is cancelled meanwhile, the rest goes in the background.
+// A large stream is removed in transactions of about 2 MiB, which let other writers
+// in. Readers see it gone from the first. If the call is cancelled or the process dies
+// meanwhile, the rest goes in the background, or after the next opening. A file that
+// cannot shrink in steps, as one of the first release, is rewritten when a deletion
+// leaves it at most half full and with at most 8 MiB in use.
+//
+// Reads get past a damaged index by scanning the tables. Writes that depend on it are
+// refused, and so is every deletion while the index lacks a key. If table and index
+// disagree on a key and nothing shows which is right, a repair keeps the stream under
+// both.
 //
 // The store is a [store.Notifier] for the writes made through the same handle.
 //
