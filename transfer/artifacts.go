@@ -9,7 +9,6 @@ import (
 
 	"github.com/mcpstate/mcpstate/internal/keys"
 	"github.com/mcpstate/mcpstate/internal/kinds"
-	"github.com/mcpstate/mcpstate/internal/verify"
 	"github.com/mcpstate/mcpstate/store"
 )
 
@@ -19,22 +18,6 @@ func isContent(k keys.Key) bool {
 }
 
 func isIndex(k keys.Key) bool { return k.Stream == kinds.Artifacts }
-
-// newStreamCopy starts a stream of the bundle. Those of content share one spool, since
-// there may be thousands, and must be filled one after the other.
-func (b *bundle) newStreamCopy(k keys.Key) *streamCopy {
-	if !isContent(k) {
-		return newStreamCopy(k)
-	}
-	return newStreamCopyIn(k, &b.contents, true)
-}
-
-// seal frees what a stream of content holds of its last chunk, once it has them all.
-func (s *streamCopy) seal() {
-	if s != nil && s.sharesSpool {
-		s.encoder, s.verifier = nil, verify.NewStream(s.key)
-	}
-}
 
 // readSessionArtifacts adds the artifacts of a session whose other streams have been read.
 // They come after the root, so that they include every version that its state refers to.

@@ -99,7 +99,7 @@ func TestASessionWithManyArtifactsMoves(t *testing.T) {
 	must(importAll(export(copied), imported))
 	wantSame(t, imported, from)
 	_, err := transfer.Export(t.Context(), from, io.Discard, &transfer.Options{FormatVersion: 1})
-	wantError(t, err, transfer.ErrLeftOut, "2402 more versions of artifacts than the first release imports")
+	wantError(t, err, transfer.ErrLeftOut, "2402 more tasks, steps and versions of artifacts than the first release imports")
 }
 
 // A sweep finds the session live, and comes to its index between the two appends in

@@ -27,7 +27,7 @@ import (
 // All of it is read and verified before any of it is written.
 type bundle struct {
 	streams    []*streamCopy // the main stream, and then the others in the order of their keys
-	contents   spool         // shared by the streams of artifacts' content
+	shared     spool         // for the streams of which there may be thousands
 	meta       journal.Meta  // of the session; zero for a shared stream
 	mended     bool          // a stream was damaged, and the bundle has what is intact of it
 	losses     []string
@@ -54,7 +54,7 @@ func (b *bundle) close() {
 	for _, s := range b.streams {
 		s.close()
 	}
-	b.contents.Close()
+	b.shared.Close()
 }
 
 // A streamCopy is a verified copy of one stream, in memory or in a temporary file.
@@ -75,6 +75,25 @@ func newStreamCopy(k keys.Key) *streamCopy { return newStreamCopyIn(k, &spool{},
 
 func newStreamCopyIn(k keys.Key, sp *spool, shared bool) *streamCopy {
 	return &streamCopy{key: k, verifier: verify.NewStream(k), spool: sp, start: sp.Len(), sharesSpool: shared, encoder: gob.NewEncoder(sp)}
+}
+
+// isNumerous reports whether a bundle may have thousands of streams like the one at k.
+func isNumerous(k keys.Key) bool { return isContent(k) || isLog(k) }
+
+// newStreamCopy starts a stream of the bundle. The numerous ones share one spool, and
+// must be filled one after the other.
+func (b *bundle) newStreamCopy(k keys.Key) *streamCopy {
+	if !isNumerous(k) {
+		return newStreamCopy(k)
+	}
+	return newStreamCopyIn(k, &b.shared, true)
+}
+
+// seal frees the memory that a numerous stream needs only until it has all its records.
+func (s *streamCopy) seal() {
+	if s != nil && s.sharesSpool {
+		s.encoder, s.verifier = nil, verify.NewStream(s.key)
+	}
 }
 
 func (s *streamCopy) close() {
@@ -175,7 +194,7 @@ func readBundle(ctx context.Context, from *retryingStore, k keys.Key) (*bundle, 
 	return nil, errTooBusy
 }
 
-var errSessionChanged = errors.New("the session ended or began while it was read")
+var errSessionChanged = errors.New("the session must be read again")
 
 // read reads the side streams and then the root. In that order, the root has every
 // revision that they mention, and shows whether the session ended in between.
@@ -207,6 +226,7 @@ func (b *bundle) read(ctx context.Context, from *retryingStore, k keys.Key) erro
 			return err
 		}
 		if s != nil {
+			s.seal()
 			b.streams = append(b.streams, s)
 		}
 	}
@@ -226,6 +246,11 @@ func (b *bundle) read(ctx context.Context, from *retryingStore, k keys.Key) erro
 	published := meta.Status == journal.Pending && b.meta.Status != journal.Pending
 	if published || b.meta.Generation != meta.Generation && (head.ID != "" || len(sideStreams) > 0 || !b.mended) {
 		return errSessionChanged
+	}
+	if b.meta.Last != meta.Last {
+		if err := b.catchUpLogs(ctx, from); err != nil {
+			return err
+		}
 	}
 	return b.readSessionArtifacts(ctx, from)
 }
@@ -255,8 +280,8 @@ func (b *bundle) mend(ctx context.Context, from *retryingStore, k keys.Key) (*st
 	b.mended = b.mended || err == nil
 	if len(mended.Losses) > 0 {
 		id := mended.Head.ID
-		if isContent(k) {
-			id = kinds.ArtifactContent // one mark for them all, since a receipt is small
+		if isNumerous(k) {
+			id = kinds.Of(k).Name // one mark for them all, since a receipt is small
 		}
 		b.incomplete[id] = mended.ReadSeq
 		b.losses = append(b.losses, fmt.Sprintf("%s (in %s)", strings.Join(mended.Losses, ", "), k))

@@ -60,8 +60,11 @@ func (e *exporter) export(ctx context.Context, from *retryingStore) error {
 }
 
 func (e *exporter) writeBundle(b *bundle) error {
-	if over := len(b.streams) - maxStreams; over > 0 && e.formatVersion == 1 && b.main().key.IsRoot() {
-		return fmt.Errorf("%w: it has %d more versions of artifacts than the first release imports; delete some, or copy the store instead", store.ErrInvalid, over)
+	if over := len(b.streams) - maxSpools; over > 0 && e.formatVersion == 1 && b.main().key.IsRoot() {
+		return fmt.Errorf("%w: it has %d more tasks, steps and versions of artifacts than the first release imports; copy the store instead", store.ErrInvalid, over)
+	}
+	if len(b.streams) > maxStreams {
+		return fmt.Errorf("%w: it has %d streams, over an export's limit of %d; copy the store instead", store.ErrInvalid, len(b.streams), maxStreams)
 	}
 	for _, s := range b.streams {
 		if s.largest > maxDataBytes {

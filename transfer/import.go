@@ -95,6 +95,7 @@ type parser struct {
 	unlisted int // owners whose artifacts have content but no index
 
 	bundle     *bundle
+	spools     int         // how many of the bundle's streams have one of their own
 	current    *streamCopy // the stream of the latest record
 	lastKey    string      // of the latest stream that is not a side stream
 	lastRecord int         // the number of the line with the latest record
@@ -245,7 +246,7 @@ func (p *parser) beginStream(k keys.Key) error {
 				return err
 			}
 		}
-	} else if !p.bundle.expects(k) {
+	} else if !p.expects(k) {
 		misplaced = true
 		p.bundle.close()
 		p.bundle.streams = nil
@@ -254,7 +255,9 @@ func (p *parser) beginStream(k keys.Key) error {
 		p.mismatch(p.number, fmt.Errorf("%s is out of place; lines were removed, repeated or moved", k))
 	}
 	b := p.bundle
-	p.current = b.newStreamCopy(k)
+	if p.current = b.newStreamCopy(k); !p.current.sharesSpool {
+		p.spools++
+	}
 	if isMain(k) {
 		b.streams = slices.Insert(b.streams, 0, p.current)
 	} else {
@@ -264,22 +267,22 @@ func (p *parser) beginStream(k keys.Key) error {
 }
 
 // expects reports whether k can be the bundle's next side stream.
-func (b *bundle) expects(k keys.Key) bool {
-	n := len(b.streams)
-	return n > 0 && n < maxContents && (isContent(k) || len(b.withoutContent()) < maxStreams) && k.Root() == b.main().key.String() &&
+func (p *parser) expects(k keys.Key) bool {
+	b, n := p.bundle, len(p.bundle.streams)
+	return n > 0 && n < maxStreams && (isNumerous(k) || p.spools < maxSpools) && k.Root() == b.main().key.String() &&
 		k.Generation == b.meta.Generation && k.Stream > b.streams[n-1].key.Stream
 }
 
-// These bound the memory of one bundle. The first release counts content towards maxStreams.
+// These bound the memory of one bundle. The first release gives every stream its own spool.
 const (
-	maxStreams  = 100
-	maxContents = 100_000 // far above the limit on versions
+	maxSpools  = 100
+	maxStreams = 1_000_000
 )
 
 // awaits reports whether the bundle has only content of an owner's artifacts so far, and k is
 // more of that or its index.
 func (b *bundle) awaits(k keys.Key) bool {
-	if len(b.streams) == 0 || len(b.streams) >= maxContents {
+	if len(b.streams) == 0 || len(b.streams) >= maxStreams {
 		return false
 	}
 	index, onlyContent := kinds.IndexOf(b.main().key)
@@ -299,7 +302,7 @@ func (p *parser) endStream() {
 func (p *parser) endBundle() error {
 	b := p.bundle
 	defer b.close()
-	p.bundle = &bundle{}
+	p.bundle, p.spools = &bundle{}, 0
 	if len(b.streams) == 0 || p.faults.Count > 0 {
 		return nil
 	}

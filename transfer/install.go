@@ -155,7 +155,7 @@ func (in *installer) mayReplace(ctx context.Context, o occupant, b *bundle) (boo
 		}
 		return false, fmt.Errorf("%w under this name; delete it there first, or import into another store", ErrOccupied)
 	}
-	r, err := kinds.ReadReceipt(ctx, in.to, kinds.ReceiptKey(o.main, o.meta.Generation))
+	r, err := kinds.ReadWholeReceipt(ctx, in.to, kinds.ReceiptKey(o.main, o.meta.Generation))
 	if err != nil {
 		return false, err
 	}
@@ -165,7 +165,11 @@ func (in *installer) mayReplace(ctx context.Context, o occupant, b *bundle) (boo
 	if b != nil && len(b.losses) > 0 && r.Source != "" && len(r.Incomplete) == 0 {
 		return false, errkind.Errorf(store.ErrDamaged, "the source lacks %s; the destination keeps its earlier copy, which may have that; delete the session there to take the source's", strings.Join(b.losses, "; "))
 	}
+	slices.Sort(r.Heads)
 	for k, head := range o.heads {
+		if hasExpired(k, head) {
+			continue // the source may have swept it, and used its name again
+		}
 		var s *streamCopy
 		if b != nil {
 			s = b.find(k)
@@ -196,10 +200,11 @@ func (o occupant) checkEdit() error {
 }
 
 // superseded reports whether the destination's stream, which ends in head, is an
-// earlier copy of the source's stream s. A nil s means that the source has none.
+// earlier copy of the source's stream s. A nil s means that the source has none. The
+// heads of r are sorted.
 func (in *installer) superseded(ctx context.Context, head stream.Record, s *streamCopy, r kinds.Receipt) (bool, error) {
 	_, _, partial := stream.Partial(head.ID)
-	untouched := slices.Contains(r.Heads, head.ID) // since a copy wrote it
+	_, untouched := slices.BinarySearch(r.Heads, head.ID) // since a copy wrote it
 	switch {
 	case s == nil || partial:
 		return untouched || partial && r.Source != "", nil
@@ -236,7 +241,9 @@ func (in *installer) replace(ctx context.Context, o occupant, b *bundle) error {
 			r.Heads = append(r.Heads, head.ID)
 		}
 		for _, s := range b.withoutContent() {
-			r.Heads = append(r.Heads, s.headID)
+			if s.headID != o.heads[s.key].ID {
+				r.Heads = append(r.Heads, s.headID)
+			}
 		}
 		if err := kinds.WriteReceipt(ctx, in.to, kinds.ReceiptKey(main.key, b.meta.Generation), r); err != nil {
 			return err
@@ -300,7 +307,7 @@ func (in *installer) finishReceipt(ctx context.Context, b *bundle) error {
 		return nil
 	}
 	key := kinds.ReceiptKey(b.main().key, b.meta.Generation)
-	switch r, err := kinds.ReadReceipt(ctx, in.to, key); {
+	switch r, err := kinds.ReadWholeReceipt(ctx, in.to, key); {
 	case in.source != "" && errors.Is(err, store.ErrDamaged):
 		return nil // a sweep takes it for finished
 	case err != nil || r.Time.IsZero() || r.Source != in.source:

@@ -3,8 +3,11 @@ package kinds
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/mcpstate/mcpstate/internal/keys"
 	"github.com/mcpstate/mcpstate/internal/stream"
@@ -12,7 +15,8 @@ import (
 )
 
 // A Receipt records, in the destination of a copy or an import, what was put
-// there. It is the Meta of the only record of its stream.
+// there. It is the Meta of the only record of its stream. A session has a stream for
+// each task, so the heads past [headsInMeta] are that record's Data, as a JSON array.
 //
 // A copy writes the receipt first and the session's root last. In between, the
 // receipt keeps a sweep from removing the session's other streams. Afterwards it
@@ -28,6 +32,9 @@ type Receipt struct {
 	// records, each with the Seq at which the source's stream ended.
 	Incomplete map[string]uint64 `json:"incomplete,omitempty"`
 }
+
+// headsInMeta keeps a receipt's Meta well within the store's limit.
+const headsInMeta = 1000
 
 // ReceiptLease is how long a receipt protects an unfinished copy from a sweep.
 const ReceiptLease = 24 * time.Hour
@@ -56,7 +63,7 @@ func ReceiptSubject(k keys.Key) (keys.Key, bool) {
 	return subject, ok && name != ""
 }
 
-// ReadReceipt returns the receipt at key, which is zero if there is none.
+// ReadReceipt returns the receipt at key, which is zero if there is none. It may lack some heads.
 func ReadReceipt(ctx context.Context, st store.Store, key string) (Receipt, error) {
 	head, err := stream.Peek(ctx, st, key)
 	if err != nil || head.ID == "" {
@@ -65,13 +72,41 @@ func ReadReceipt(ctx context.Context, st store.Store, key string) (Receipt, erro
 	return stream.MetaOf[Receipt](head)
 }
 
+// ReadWholeReceipt is [ReadReceipt] with all the heads.
+func ReadWholeReceipt(ctx context.Context, st store.Store, key string) (Receipt, error) {
+	raw, err := st.Head(ctx, key, "")
+	if errors.Is(err, store.ErrNotFound) {
+		return Receipt{}, nil
+	} else if err != nil {
+		return Receipt{}, err
+	}
+	head, err := stream.Unwrap(key, raw)
+	if err != nil {
+		return Receipt{}, err
+	}
+	r, err := stream.MetaOf[Receipt](head)
+	if err != nil || head.Data == nil {
+		return r, err
+	}
+	more, err := stream.DataOf[[]string](head)
+	r.Heads = append(r.Heads, more...)
+	return r, err
+}
+
 // WriteReceipt replaces the receipt at key.
 func WriteReceipt(ctx context.Context, st store.Store, key string, r Receipt) error {
 	head, err := stream.Peek(ctx, st, key)
 	if err != nil {
 		return err
 	}
-	record, err := stream.NewRecord(r, nil)
+	var more []byte
+	if len(r.Heads) > headsInMeta {
+		if more, err = json.Marshal(r.Heads[headsInMeta:]); err != nil {
+			return err
+		}
+		r.Heads = r.Heads[:headsInMeta]
+	}
+	record, err := stream.NewRecord(r, more)
 	if err != nil {
 		return err
 	}
