@@ -43,9 +43,10 @@ func (sc scope) inner() inner.Scope {
 			}
 			return sc.check(wholeSpace, intent(write))
 		},
-		Open:    sc.openGeneration,
-		Extend:  sc.extend,
-		TraceID: sc.traceID,
+		Open:      sc.openGeneration,
+		Extend:    sc.extend,
+		SweepWork: sc.sweepWork,
+		TraceID:   sc.traceID,
 		WithTraceID: func(ctx context.Context, id string) context.Context {
 			if sc.traceID(ctx) == id {
 				return ctx

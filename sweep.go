@@ -97,11 +97,21 @@ func (s session) sweepKey(ctx context.Context, report *SweepReport) (err error) 
 	case kinds.WorkKind(s.key.Stream) == "":
 		return s.sweepArtifacts(ctx, report)
 	}
-	removed, err := kinds.SweepWork(ctx, s.store, s.key, s.now())
+	removed, err := s.sweepWork(ctx, s.key)
 	if removed {
 		report.Removed++
 	}
 	return err
+}
+
+// sweepWork is [kinds.SweepWork] in this engine's store.
+func (e *engine) sweepWork(ctx context.Context, k keys.Key) (removed bool, err error) {
+	return kinds.SweepWork(ctx, e.store, k, e.now(), func(name string) error {
+		index := k
+		index.Stream = kinds.Artifacts
+		_, err := e.artifactStore.Delete(ctx, index, name, 0, stream.RequestID{})
+		return err
+	})
 }
 
 // sweepArtifacts sweeps the artifacts whose index is at s.key. An abandoned copy of an

@@ -16,7 +16,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"time"
@@ -124,16 +123,19 @@ func (r *repairer) takeSteps(ctx context.Context) error {
 	return r.restoreSchedule(ctx)
 }
 
-// restoreSchedule writes the entries of the tasks again, if a damaged one was removed.
+// restoreSchedule writes the entries of the tasks again. A repair removes damaged ones,
+// and a runner removes those of a session that has lost its root.
 func (r *repairer) restoreSchedule(ctx context.Context) error {
-	if r.dry || !slices.ContainsFunc(r.steps, func(s Step) bool { return kinds.WorkKind(path.Base(s.Key)) == kinds.Due }) {
+	if r.dry || len(r.steps) == 0 {
 		return nil
 	}
-	for k, err := range kinds.WorkKeys(ctx, r.store, keys.Selection{Owner: r.options.Owner}.Prefix()) {
-		if err == nil {
-			err = r.note(k, kinds.Reschedule(ctx, r.store, k, time.Now().UTC()))
+	selection := keys.Selection{Owner: r.options.Owner, Name: r.options.Name}
+	for k, err := range kinds.WorkKeys(ctx, r.store, selection.Prefix()) {
+		if err == nil && selection.Has(k) {
+			err = kinds.Reschedule(ctx, r.store, k, time.Now().UTC())
 		}
-		if err != nil {
+		// A log that cannot be read has been reported with the other problems.
+		if err != nil && !verify.IsUnreadable(err) {
 			return err
 		}
 	}

@@ -171,7 +171,7 @@ func (p poller) visit(ctx context.Context, entry keys.Key, s *sighting) error {
 	case w.Start == nil:
 		return kinds.RemoveEntry(ctx, p.Store, entry)
 	case !now.Before(w.Expires):
-		return p.expire(ctx, entry, s.log, w)
+		return p.expire(ctx, entry, s.log)
 	case w.Pointer == "":
 		return kinds.RemoveEntry(ctx, p.Store, entry) // the log was begun again, with another entry
 	case entry.Stream == w.Pointer:
@@ -236,17 +236,8 @@ func (p poller) advance(ctx context.Context, s *sighting, w kinds.Work) (kinds.W
 }
 
 // expire removes a log whose time is up, and all that belongs to it.
-func (p poller) expire(ctx context.Context, entry, log keys.Key, w kinds.Work) error {
-	if w.Outcome != nil && w.Outcome.Overflow {
-		_, alive, err := p.sessionOf(ctx, log)
-		if alive {
-			err = p.discard(ctx, log, w)
-		}
-		if ofTheStore(err) {
-			return err
-		}
-	}
-	if _, err := kinds.SweepWork(ctx, p.Store, log, p.Now()); err != nil {
+func (p poller) expire(ctx context.Context, entry, log keys.Key) error {
+	if _, err := p.SweepWork(ctx, log); err != nil {
 		return err
 	}
 	return kinds.RemoveEntry(ctx, p.Store, entry)

@@ -18,8 +18,6 @@ type runner struct {
 	logs
 	opts  Options
 	began time.Time
-	// discard removes what an expired task has left outside its log.
-	discard func(context.Context, keys.Key, kinds.Work) error
 
 	closing context.Context // ends when no more steps should begin
 	working context.Context // ends when those under way must give up

@@ -88,7 +88,7 @@ func Register[T any](server Server[T], opts *Options) (*Tasks[T], error) {
 	}
 	t := &Tasks[T]{link: host.Of(server)}
 	r := &runner{
-		logs: logsOf(t.link.States), opts: o, discard: t.discard,
+		logs: logsOf(t.link.States), opts: o,
 		freed: make(chan struct{}, 1), tools: map[string]versioned{}, running: map[keys.Key]int{},
 	}
 	r.began, r.Logger = r.Now(), t.link.Logger
@@ -133,13 +133,4 @@ func (t *Tasks[T]) resume(ctx context.Context, k keys.Key, start *kinds.WorkStar
 		err = errkind.Errorf(mcpstate.ErrDenied, "the task's record names another owner or session than it is stored under")
 	}
 	return ctx, states, err
-}
-
-// discard deletes the artifact that held a large result.
-func (t *Tasks[T]) discard(ctx context.Context, k keys.Key, w kinds.Work) error {
-	ctx, states, err := t.resume(ctx, k, w.Start)
-	if err == nil {
-		_, err = states.DeleteArtifact(ctx, k.Session, w.Outcome.Artifact, nil)
-	}
-	return err
 }

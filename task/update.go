@@ -106,8 +106,12 @@ func (r *Run[T]) search(ctx context.Context, since uint64, reasoning string) (cu
 		if err != nil && revision.Number == 0 {
 			return 0, false, err
 		}
+		// History leaves out a revision that a repair gave up, and that may have been this update.
+		skipped := current != 0 && oldest-1 > max(revision.Number, since)
 		current, oldest = max(current, revision.Number), revision.Number
 		switch {
+		case skipped:
+			return 0, false, unknown
 		case revision.Number <= since:
 			return current, false, nil
 		case err != nil:

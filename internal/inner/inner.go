@@ -35,6 +35,8 @@ type Scope struct {
 	// Extend restarts the idle time of the session of k, in any space, unless k's
 	// generation has ended.
 	Extend func(ctx context.Context, k keys.Key) error
+	// SweepWork does what a sweep would to the log at k, in any space.
+	SweepWork func(ctx context.Context, k keys.Key) (removed bool, err error)
 	// TraceID returns the ID that a write with this context would record, if any.
 	TraceID func(context.Context) string
 	// WithTraceID returns a context whose writes record an ID.

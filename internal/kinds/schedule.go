@@ -121,8 +121,9 @@ func (m WorkMeta) putEntries(ctx context.Context, st store.Store, k keys.Key, no
 }
 
 // SweepWork removes the log at k if it has expired, and otherwise restores any entry
-// that it has lost. If k is an entry, it removes that once its log is gone.
-func SweepWork(ctx context.Context, st store.Store, k keys.Key, now time.Time) (removed bool, err error) {
+// that it has lost. If k is an entry, it removes that once its log is gone. It first calls
+// deleteArtifact for one that holds the log's result.
+func SweepWork(ctx context.Context, st store.Store, k keys.Key, now time.Time, deleteArtifact func(name string) error) (removed bool, err error) {
 	if WorkKind(k.Stream) == Due {
 		entry, err := ReadEntry(ctx, st, k)
 		if err != nil || entry.Log == "" || now.Sub(entry.Made) < EntryGrace {
@@ -139,6 +140,15 @@ func SweepWork(ctx context.Context, st store.Store, k keys.Key, now time.Time) (
 		return false, err
 	case now.Before(meta.Expires):
 		return false, meta.putEntries(ctx, st, k, now)
+	}
+	if k.Session != "" && meta.Status == Completed {
+		w, err := ReadWork(ctx, st, k.String())
+		if w.Outcome != nil && w.Outcome.Overflow {
+			err = deleteArtifact(w.Outcome.Artifact)
+		}
+		if err != nil && !errors.Is(err, store.ErrDamaged) {
+			return false, err
+		}
 	}
 	err = st.Delete(ctx, k.String(), id)
 	return err == nil, unlessConflict(err)
