@@ -69,6 +69,24 @@ func TestUnchangedStateCostsTwoStatsAndNoPayload(t *testing.T) {
 	}
 }
 
+func TestFileIsSyncedBesideTheLogAndBeforeItsRename(t *testing.T) {
+	d := newSimDisk(time.Nanosecond)
+	s := mustSim(t, d, false)
+	addFile(t, s, 1, store.File{Data: []byte("1")})
+	var steps []string
+	d.before = func(op, path string) error {
+		if op == "sync" || op == "rename" {
+			steps = append(steps, op+" "+filepath.Base(path))
+		}
+		return nil
+	}
+	addFile(t, s, 2, store.File{Data: []byte("2")})
+	// A simDisk runs a started sync when it is waited for.
+	if want := []string{"sync " + logName, "sync " + stateTempName, "rename " + stateName}; !slices.Equal(steps, want) {
+		t.Errorf("the steps were %q, want %q", steps, want)
+	}
+}
+
 func TestDiskUseLevelsOffAtConstantCost(t *testing.T) {
 	const updates, kept = 10_000, 50
 	d := newSimDisk(time.Nanosecond)

@@ -30,6 +30,8 @@ type disk interface {
 	SetTime(path string, modified time.Time) error
 	SyncFile(path string) error
 	SyncDir(path string) error
+	// StartSync syncs and closes f while the caller goes on. The caller must call wait.
+	StartSync(f file) (wait func() error)
 	// TryLock creates and locks a file. It returns nil if another holds it.
 	TryLock(path string) (io.Closer, error)
 }
@@ -73,6 +75,12 @@ func (osDisk) SyncDir(path string) error {
 		return nil // some network and FUSE file systems cannot sync a folder
 	}
 	return err
+}
+
+func (osDisk) StartSync(f file) (wait func() error) {
+	done := make(chan error, 1)
+	go func() { done <- errors.Join(f.Sync(), f.Close()) }()
+	return func() error { return <-done }
 }
 
 func (osDisk) TryLock(path string) (io.Closer, error) {

@@ -1,6 +1,7 @@
 package filestore
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -110,41 +111,49 @@ func (st *stream) classify(found version) fileState {
 	return fileState{version: found, edited: !unchanged}
 }
 
-// stage does all that comes before the commit of an AppendFile. It returns the
-// file to be replaced, and the versions that a crash could leave in its place.
-func (st *stream) stage(next store.File, deferSync bool) (old fileState, versions []version, err error) {
-	if old, err = st.inspect(); err != nil {
-		return old, nil, err
+// A staging is the next editable file, ready for the commit of an AppendFile.
+type staging struct {
+	old      fileState // the file to be replaced
+	versions []version // those that a crash could leave in its place
+	// waitForTemp ends the sync of the next file. Only the rename needs that, so it
+	// runs beside the log's sync, and a write waits for the disk once, not twice.
+	waitForTemp func() error
+}
+
+// stage does all that comes before the commit. Unless it fails, the caller must call waitForTemp.
+func (st *stream) stage(next store.File, deferSync bool) (s staging, err error) {
+	if s.old, err = st.inspect(); err != nil {
+		return s, err
 	}
-	if old.edited && old.digest.String() != next.Replaces {
-		return old, nil, st.editConflict()
+	if s.old.edited && s.old.digest.String() != next.Replaces {
+		return s, st.editConflict()
 	}
-	versions = slices.Clone(st.versions())
-	unlisted := !old.listed && old.stamp != noFile
+	s.versions = slices.Clone(st.versions())
+	unlisted := !s.old.listed && s.old.stamp != noFile
 	if unlisted {
-		if old, err = st.adopt(old, next.SetAside); err != nil {
-			return old, nil, err
+		if s.old, err = st.adopt(s.old, next.SetAside); err != nil {
+			return s, err
 		}
-		versions = append(versions, old.version)
+		s.versions = append(s.versions, s.old.version)
 	}
-	staged := version{stamp: noFile, origin: written}
-	if next.Data != nil {
-		staged.digest = digestOf(next.Data)
-		if staged.stamp, err = st.writeTemp(next.Data, deferSync); err != nil {
-			return old, nil, err
-		}
-	}
-	if unlisted || len(versions) >= maxVersions {
+	if unlisted || len(s.versions) >= maxVersions {
 		if !deferSync {
 			if err := st.disk.SyncDir(st.dir); err != nil {
-				return old, nil, err
+				return s, err
 			}
 		}
 		// The folder is synced, so a power loss can bring back no other version.
-		versions = slices.DeleteFunc(versions, func(v version) bool { return v.stamp != old.stamp })
-		versions = versions[max(0, len(versions)-maxVersions):] // a coarse clock repeats stamps
+		s.versions = slices.DeleteFunc(s.versions, func(v version) bool { return v.stamp != s.old.stamp })
+		s.versions = s.versions[max(0, len(s.versions)-maxVersions):] // a coarse clock repeats stamps
 	}
-	return old, append(versions, staged), nil
+	staged := version{stamp: noFile, origin: written}
+	s.waitForTemp = func() error { return nil }
+	if next.Data != nil {
+		staged.digest = digestOf(next.Data)
+		staged.stamp, s.waitForTemp, err = st.writeTemp(next.Data, deferSync)
+	}
+	s.versions = append(s.versions, staged)
+	return s, err
 }
 
 func (st *stream) editConflict() error {
@@ -182,26 +191,27 @@ func (st *stream) adopt(old fileState, setAside bool) (fileState, error) {
 	return again, nil
 }
 
-func (st *stream) writeTemp(data []byte, deferSync bool) (s stamp, err error) {
+// writeTemp writes the next file and starts its sync. wait returns once it is closed.
+func (st *stream) writeTemp(data []byte, deferSync bool) (s stamp, wait func() error, err error) {
 	temp := st.path(stateTempName)
-	err = writeFile(st.disk, temp, os.O_TRUNC, func(f file) error {
-		if _, err := f.WriteAt(data, 0); err != nil {
-			return err
-		}
-		if err := st.disk.SetTime(temp, time.Now().Add(-backdating)); err != nil {
-			return err
-		}
-		info, err := f.Stat() // the file system may have rounded the time
-		if err != nil {
-			return err
-		}
-		s = stampOf(info)
-		if deferSync {
-			return nil
-		}
-		return f.Sync()
-	})
-	return s, err
+	f, err := st.disk.Open(temp, os.O_RDWR|os.O_CREATE|os.O_TRUNC)
+	if err != nil {
+		return s, nil, err
+	}
+	var info fs.FileInfo
+	if _, err = f.WriteAt(data, 0); err == nil {
+		err = st.disk.SetTime(temp, time.Now().Add(-backdating))
+	}
+	if err == nil {
+		info, err = f.Stat() // the file system may have rounded the time
+	}
+	switch {
+	case err != nil:
+		return s, nil, errors.Join(err, f.Close())
+	case deferSync:
+		return stampOf(info), f.Close, nil
+	}
+	return stampOf(info), st.disk.StartSync(f), nil
 }
 
 // publish replaces old with the staged file, or removes it if none is staged.

@@ -2,6 +2,7 @@ package filestore
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"io/fs"
 	"maps"
@@ -249,6 +250,11 @@ func (d *simDisk) SetTime(path string, modified time.Time) error {
 
 func (d *simDisk) SyncFile(path string) error { return d.syncPath("sync", path) }
 func (d *simDisk) SyncDir(path string) error  { return d.syncPath("syncdir", path) }
+
+// StartSync syncs as late as it may, so that a power loss can come before it.
+func (d *simDisk) StartSync(f file) (wait func() error) {
+	return func() error { return errors.Join(f.Sync(), f.Close()) }
+}
 
 func (d *simDisk) syncPath(op, path string) error {
 	n, err := d.find(path)

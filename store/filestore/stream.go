@@ -165,33 +165,49 @@ func (st *stream) versions() []version {
 // unless file is nil.
 func (st *stream) append(records []store.Record, prune store.Prune, file *store.File) error {
 	deferSync := st.relaxed && st.syncLater(st.key)
-	newLog := st.log == nil || prune.Before >= records[0].Seq
-	versions := st.versions()
-	var old fileState
 	var err error
-	if file != nil {
-		old, versions, err = st.stage(*file, deferSync)
+	if file == nil {
+		err = st.commit(records, prune, st.versions(), deferSync)
+	} else {
+		err = st.commitWithFile(records, prune, *file, deferSync)
 	}
-	switch {
-	case err != nil:
-	case newLog:
-		kept := records[max(prune.Before, records[0].Seq)-records[0].Seq:]
-		err = st.rewrite(kept[0].Seq, versions, func(a *appender) error { return a.add(kept...) })
-	default:
-		err = st.log.append(records, prune, versions, deferSync)
+	if err == nil {
+		st.compact()
 	}
-	if err == nil && file != nil {
-		if err := st.publish(old, file.Data != nil, newLog && prune.Before > 0); err != nil {
-			st.logger.Warn("the write is stored, but its editable file is out of date", "path", st.statePath, "error", err)
-			_ = st.disk.Remove(st.path(stateTempName))
-		}
+	return err
+}
+
+// needsNewLog reports whether an append keeps none of the present log.
+func (st *stream) needsNewLog(records []store.Record, prune store.Prune) bool {
+	return st.log == nil || prune.Before >= records[0].Seq
+}
+
+func (st *stream) commit(records []store.Record, prune store.Prune, versions []version, deferSync bool) error {
+	if !st.needsNewLog(records, prune) {
+		return st.log.append(records, prune, versions, deferSync)
 	}
-	if err != nil {
+	kept := records[max(prune.Before, records[0].Seq)-records[0].Seq:]
+	return st.rewrite(kept[0].Seq, versions, func(a *appender) error { return a.add(kept...) })
+}
+
+func (st *stream) commitWithFile(records []store.Record, prune store.Prune, file store.File, deferSync bool) error {
+	purge := st.needsNewLog(records, prune) && prune.Before > 0
+	staged, err := st.stage(file, deferSync)
+	var fileErr error
+	if err == nil {
+		err = st.commit(records, prune, staged.versions, deferSync)
+		fileErr = staged.waitForTemp()
+	}
+	if err == nil && fileErr == nil {
+		fileErr = st.publish(staged.old, file.Data != nil, purge)
+	}
+	if err == nil && fileErr != nil {
+		st.logger.Warn("the write is stored, but its editable file is out of date", "path", st.statePath, "error", fileErr)
+	}
+	if err != nil || fileErr != nil {
 		_ = st.disk.Remove(st.path(stateTempName)) // or else the next load does
-		return err
 	}
-	st.compact()
-	return nil
+	return err
 }
 
 // compact drops the pruned and erased bytes once they outweigh the rest.
