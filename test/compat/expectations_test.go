@@ -15,8 +15,8 @@ import (
 	"github.com/mcpstate/mcpstate/transfer"
 )
 
-// The literals here are what released fixtures hold. Never change one to make a
-// test pass.
+// The literals of every expect method, here and in the other files, are what released
+// fixtures hold. Never change one to make a test pass.
 
 func collect[V any](w *world, values iter.Seq2[V, error]) (all []V) {
 	w.Helper()

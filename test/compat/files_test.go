@@ -93,8 +93,9 @@ func writeExport(t *testing.T) fs.FS {
 func readExport(t *testing.T, files fs.FS) {
 	st := open(t, "memory:", nil)
 	must(transfer.Import(t.Context(), bytes.NewReader(must(fs.ReadFile(files, "export.jsonl"))(t)), st, nil))(t)
-	// An export has neither partial copies nor receipts.
-	expect(t, st, "garbage expired; unfinished pending", "0")
+	w := newWorld(t, st)
+	w.exported = true
+	w.expect()
 }
 
 func writeTokens(t *testing.T) fs.FS {
@@ -103,6 +104,7 @@ func writeTokens(t *testing.T) fs.FS {
 	for _, grant := range []token.Grant{
 		{Owner: oddOwner, Write: true, Note: "a laptop"},
 		{AllOwners: true, Expires: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)},
+		{Owner: "crew", Write: true, Actor: "ann", SessionPrefix: "board"},
 	} {
 		secret, _, err := token.Mint(filepath.Join(dir, "tokens.json"), grant)
 		ok(t, err)
@@ -123,7 +125,11 @@ func readTokens(t *testing.T, files fs.FS) {
 			return []any{g.AllOwners, g.Write, g.Expires.Year(), g.Owner, g.Note}
 		})
 	}
-	want(t, "false true 1 team/α a laptop; true false 9999", grants(secrets...))
+	want(t, "false true 1 team/α a laptop; true false 9999", grants(secrets[:2]...))
+	if sinceVersion2(t) {
+		g := must(verifier.Verify(secrets[2]))(t)
+		want(t, "ann true false", g.Actor, g.Reaches("@crew/default/sessions/board 1"), g.Reaches("@crew/default/sessions/diary"))
+	}
 
 	minted, _, err := token.Mint(path, token.Grant{Owner: "guest"})
 	ok(t, err)

@@ -110,19 +110,33 @@ func closing(t *testing.T, st store.Store) store.Store {
 var existing = &store.OpenOptions{MustExist: true}
 
 func readStore(restore func(*testing.T, fs.FS) store.Store) func(*testing.T, fs.FS) {
-	return func(t *testing.T, files fs.FS) {
-		expect(t, restore(t, files), "garbage expired; unfinished partial; unfinished pending", "2")
-	}
+	return func(t *testing.T, files fs.FS) { newWorld(t, restore(t, files)).expect() }
 }
 
-// expect reads all of a restored store, and writes to it. The other arguments
-// are the notes of a check, and how many things have a receipt.
-func expect(t *testing.T, st store.Store, notes, receipts string) {
-	w := newWorld(t, st)
+// sinceVersion2 reports whether a test reads a fixture of that version or a later one.
+func sinceVersion2(t *testing.T) bool { return !strings.HasSuffix(t.Name(), "/v1") }
+
+// expect reads all of a restored store, and writes to it.
+func (w *world) expect() {
+	notes, receipts := "garbage expired; unfinished partial", "2"
+	if w.exported { // an export has neither partial copies nor receipts
+		notes, receipts = "garbage expired", "0"
+	}
 	w.minute.Store(45)
-	want(t, notes, w.findings())
-	if !strings.HasSuffix(t.Name(), "/v1") {
+	if sinceVersion2(w.T) {
+		w.expectRepairs() // first, since it finishes one
+		if !w.exported {
+			notes = "unfinished halfway; unfinished halfway; " + notes // a copy's turns and its receipt
+		}
+		notes = "unfinished files; " + notes // an upload
+	}
+	want(w, notes+"; unfinished pending", w.findings())
+	if sinceVersion2(w.T) {
 		w.expectDeltas()
+		w.expectActors()
+		w.expectMarks()
+		w.expectArtifacts()
+		w.expectTasks()
 	}
 	w.expectHistory()
 	w.expectSessions()
@@ -130,5 +144,5 @@ func expect(t *testing.T, st store.Store, notes, receipts string) {
 	w.expectReplays()
 	w.expectReceipts(receipts)
 	w.expectWrites()
-	want(t, strings.TrimSuffix(notes, "; unfinished pending"), w.findings())
+	want(w, notes, w.findings())
 }

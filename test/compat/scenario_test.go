@@ -53,6 +53,7 @@ type world struct {
 	minute   atomic.Int64
 	embedded atomic.Int64 // texts and queries
 	states   *mcpstate.Manager[state]
+	exported bool // the store was imported from an export
 }
 
 func newWorld(t *testing.T, st store.Store) *world {
@@ -152,7 +153,7 @@ func (w *world) keyedCalls() []func(key string) any {
 }
 
 // fill writes every kind of record. What it wrote for a released format version
-// must stay as expectations_test.go has it, whatever becomes of this function.
+// must stay as the expect methods have it, whatever becomes of this function.
 func (w *world) fill() {
 	ctx, m := w.ctx, w.states
 	old := must(mcpstate.New(w.store, &mcpstate.Options[oldState]{Now: w.now}))(w)
@@ -198,6 +199,11 @@ func (w *world) fill() {
 		must(m.Embed(ctx, session, nil))(w)
 	}
 	w.fillDeltas()
+	w.fillActors()
+	w.fillMarks()
+	w.fillArtifacts()
+	w.fillTasks()
+	w.fillRepairs()
 	w.fillByCopy()
 	w.fillUnfinished()
 }
@@ -229,7 +235,7 @@ func (w *world) fillByCopy() {
 	m := must(w.manager(source, "").ForOwner("guest"))(w)
 	must(m.Write(w.ctx, "copied", state{Title: "from afar"}, nil))(w)
 	must(m.Remember(w.ctx, "", memory.Memory{ID: "home", Text: "Lives afar"}, &mcpstate.MemoryOptions{Scope: memory.ScopeOwner}))(w)
-	must(transfer.Copy(w.ctx, source, w.store, copySource, nil))(w)
+	must(transfer.Copy(w.ctx, source, w.store, copySource, &transfer.Options{Owner: "guest"}))(w)
 }
 
 // fillUnfinished leaves what a crash does of a fork and of a copy.
