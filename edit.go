@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mcpstate/mcpstate/internal/backend"
 	"github.com/mcpstate/mcpstate/internal/errkind"
 	"github.com/mcpstate/mcpstate/internal/journal"
 	"github.com/mcpstate/mcpstate/internal/stream"
@@ -25,8 +26,11 @@ func (s session) load(ctx context.Context) (head *journal.Head, rejected, err er
 		return head, rejected, nil
 	}
 	outcome, err := s.write(ctx, stream.RequestID{}, false, func(*journal.Draft) (uint64, error) { return 0, nil })
-	if errors.Is(err, ErrReentrant) {
+	switch {
+	case errors.Is(err, ErrReentrant):
 		return head, nil, nil // the update that is running will adopt it
+	case errors.Is(err, backend.ErrOverQuota):
+		return head, fmt.Errorf("%s: %w", head.Edit.Path, err), nil // it is adopted once there is room
 	}
 	return outcome.Head, nil, err
 }

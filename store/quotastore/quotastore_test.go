@@ -1,10 +1,14 @@
 package quotastore_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -360,4 +364,21 @@ func TestAWrongQuotaIsRefused(t *testing.T) {
 			t.Errorf("%+v: %v", quota, err)
 		}
 	}
+}
+
+func TestAnEditByHandThatHasNoRoomDoesNotStopReads(t *testing.T) {
+	dir := t.TempDir()
+	m := replica(t, open(t, "file:"+dir), quotastore.Quota{Bytes: 8 << 10})
+	must(m.Write(t.Context(), "s", note{"old"}, nil))
+	err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		if filepath.Base(path) == "state.json" {
+			err = os.WriteFile(path, bytes.Replace(must(os.ReadFile(path)), []byte("old"), []byte(text(0, 16<<10)), 1), 0o600)
+		}
+		return err
+	})
+	snap, readErr := m.Read(t.Context(), "s")
+	if err := errors.Join(err, readErr); err != nil || snap.State.Text != "old" {
+		t.Fatalf("got %.20q, %v", snap.State.Text, err)
+	}
+	refused(t, snap.RejectedEdit, "of stored data")
 }
