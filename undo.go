@@ -171,10 +171,19 @@ func checkCall(id string, ranges []revisionRange, newer, older uint64) error {
 	return nil
 }
 
+// undoBytes bounds the states that the undo of a call holds at once. Retention does not,
+// since it counts a large state's revisions as the changes that are stored.
+const undoBytes = 256 << 20
+
 // load reads the states around each change.
 func (u *undoing) load(ctx context.Context, state journal.State, ranges []revisionRange) error {
 	u.generation, u.changes = state.Generation, nil
+	held := 0
 	for _, r := range ranges {
+		if held > undoBytes {
+			return errkind.Errorf(ErrTooLarge, "the call wrote at %d places in the history, whose states are over %d MiB together; undo its revisions one by one, newest first",
+				len(ranges), undoBytes>>20)
+		}
 		after, err := u.findIn(ctx, state, AtRevision(r.after))
 		if err != nil {
 			return err
@@ -187,6 +196,7 @@ func (u *undoing) load(ctx context.Context, state journal.State, ranges []revisi
 			return err
 		}
 		u.changes = append(u.changes, undoneChange{before, after})
+		held += len(before.Data) + len(after.Data)
 	}
 	return nil
 }

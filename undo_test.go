@@ -294,3 +294,23 @@ func TestUndoingTheNewestRevisionIsARollback(t *testing.T) {
 		}
 	})
 }
+
+// Stored as changes, the revisions of a call can be far larger than their history.
+func TestACallIsNotUndoneAtOnceIfItsStatesWouldFillTheMemory(t *testing.T) {
+	w := inMemory(t)
+	ctx, m := w.Context(), openOn(w, w.store, mcpstate.Options[json.RawMessage]{})
+	filler, n := strings.Repeat("x", 4<<20), 0
+	write := func(ctx context.Context) {
+		n++
+		must(m.Write(ctx, "s", fmt.Appendf(nil, `{"filler":"%s","n":%d}`, filler, n), nil))(w)
+	}
+	check(w, m.TraceCall(ctx, "s", mcpstate.Call{Tool: "long"}, func(traced context.Context) error {
+		for range 34 {
+			write(ctx)
+			write(traced)
+		}
+		return nil
+	}))
+	refused(w, errOf(m.UndoTrace(ctx, "s", collect(w, m.Traces(ctx, "s", nil))[0].ID, nil)), mcpstate.ErrTooLarge, "one by one")
+	equal(w, must(m.UndoRevision(ctx, "s", 68, nil))(w).Revision, 69)
+}
