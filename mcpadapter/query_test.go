@@ -119,3 +119,19 @@ func TestAQueryCannotProbeAHiddenField(t *testing.T) {
 		}
 	}
 }
+
+// RFC 6901 allows any name, so such a path must keep working.
+func TestAPointerThatReadsLikeAQueryIsPointedOut(t *testing.T) {
+	c, _ := localClient(t, newGoSDKHost, mcpadapter.Options{})
+	c.call("save_state", `{"state":{"extra":{"tasks":[{"id":1}],"a[0]":1}}}`)
+	const add = `{"operations":[{"op":"add","path":%q,"value":"b[1]"}]}`
+	c.refuse("patch_state", fmt.Sprintf(add, "/extra/tasks[?@.id==1]/done"), "a query starts with $")
+	c.refuse("get_state", `{"path":"/extra/tasks[0]"}`, "a query starts with $")
+	for _, name := range []string{"tasks[?@.id==1].done", "tasks[0].done", "tasks[-]"} {
+		wantPhrases(t, c.call("patch_state", add, "/extra/"+name).text("/warning"), name, "a query starts with $")
+		c.call("get_state", `{"path":%q}`, "/extra/"+name).want(t, "/state", `"b[1]"`)
+	}
+	for _, path := range []string{"/extra/a[0]", "/extra/notes [old]", "$.extra['c[0]']", "$.extra.tasks[0].done"} {
+		c.call("patch_state", add, path).want(t, "/warning", "")
+	}
+}

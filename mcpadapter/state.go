@@ -257,10 +257,12 @@ func patchState(ctx context.Context, c *call, in patchStateArguments) (revisionR
 	if (in.Merge == nil) == (in.Operations == nil) {
 		return revisionReply{}, invalid("give exactly one of merge and operations")
 	}
+	var misread string
 	name, patch, apply := "merge", in.Merge, jsondoc.Merge
 	if patch == nil {
 		name, patch = "operations", in.Operations
 		apply = func(state, patch []byte) ([]byte, error) {
+			misread = jsondoc.Misread(state, patch)
 			return jsondoc.Patch(state, patch, c.mine.Limits().StateBytes)
 		}
 	}
@@ -277,12 +279,14 @@ func patchState(ctx context.Context, c *call, in patchStateArguments) (revisionR
 		}
 		opts.Fingerprint = string(sorted)
 	}
-	return c.revised(c.mine.Update(ctx, c.session, func(state *json.RawMessage) (err error) {
+	reply, err := c.revised(c.mine.Update(ctx, c.session, func(state *json.RawMessage) (err error) {
 		if *state, err = apply(*state, patch); err != nil {
 			return fmt.Errorf("nothing was changed; check the patch against the current state: %w", err)
 		}
 		return nil
 	}, opts))
+	reply.Warning = strings.TrimSpace(misread + " " + reply.Warning)
+	return reply, err
 }
 
 // hasContent reports whether an object or array is given, and is not empty.

@@ -54,6 +54,9 @@ type operation struct {
 	value      value
 }
 
+// adds reports whether the operation's path is a place for a value, which need not have one yet.
+func (op operation) adds() bool { return op.name == "add" || op.name == "move" || op.name == "copy" }
+
 func (op operation) failed(index int, err error) error {
 	if op.name == "" {
 		return fmt.Errorf("operation %d: %w", index, err)
@@ -147,7 +150,7 @@ func (p *patcher) apply(op operation) error {
 	}
 	var path pointer
 	var selected int
-	if op.name == "add" || op.name == "move" || op.name == "copy" {
+	if op.adds() {
 		path, selected, err = p.locateNew(op.path)
 	} else {
 		path, err = p.locate(op.path)

@@ -81,6 +81,8 @@ func notFound(p pointer, depth int, parent value) error {
 	there := parent.summary()
 	if p[depth] == "" && len(p) == 1 {
 		there += `; the path of the whole document is ""`
+	} else if queryLike.MatchString(p[depth]) {
+		there += "; " + queryAdvice
 	}
 	return fmt.Errorf("%w %s: %s is %s", ErrNotFound, p.place(), p[:depth].place(), there)
 }

@@ -3,6 +3,8 @@ package jsondoc
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -43,6 +45,34 @@ func (t target) place() string {
 		return t.pointer.place()
 	}
 	return strconv.Quote(truncate.Text(t.text, maxQuoted))
+}
+
+// queryLike finds a filter, an index or an append in a name. A pointer may have any name,
+// but a model that writes /tasks[0].done means a query.
+var queryLike = regexp.MustCompile(`\[(\?|(-?\d+|[-*])\])`)
+
+const queryAdvice = "a query starts with $, as in $.tasks[?@.id==1].done, and a pointer has no brackets, as in /tasks/0/done"
+
+// Misread returns a warning if a patch would give a document a new member
+// whose name reads like a query, and otherwise "".
+func Misread(compact, operations []byte) string {
+	if !queryLike.Match(operations) {
+		return ""
+	}
+	ops, _ := parseOperations(operations) // Patch reports an error
+	first := slices.IndexFunc(ops, func(op operation) bool {
+		path := op.path.pointer
+		return op.adds() && len(path) > 0 && queryLike.MatchString(path[len(path)-1])
+	})
+	if first < 0 {
+		return ""
+	}
+	path := ops[first].path.pointer
+	if _, err := Get(compact, path.String()); err == nil {
+		return "" // the document uses such names
+	}
+	return fmt.Sprintf("This made a member with the name %q. If you meant a value inside an array, remove that member and patch again: %s.",
+		truncate.Text(path[len(path)-1], 100), queryAdvice)
 }
 
 // locate returns the pointer to a value that should exist.
