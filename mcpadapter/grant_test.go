@@ -144,6 +144,7 @@ var requests = map[string]struct {
 	"project://items{?session_id}": {reads, "project://items?session_id=SESSION"},
 	"plan":                         {reads, `"session_id":"SESSION"`},
 	"job":                          {writes, `"session_id":"SESSION"`},
+	"effect":                       {writes, `"session_id":"SESSION","idempotency_key":"k"`},
 	"typed_write":                  {writes, `"session_id":"SESSION"`},
 	"typed_read":                   {reads, `"session_id":"SESSION"`},
 	"read_the_diary":               {readsOwners, `"session_id":"SESSION"`},
@@ -163,14 +164,16 @@ type teamSite struct {
 
 func newTeamSite(t *testing.T, newHost func() *host) *teamSite {
 	st, s := memstore.New(), &teamSite{clients: map[string]*client{}}
-	states := must(mcpstate.New[project](hookstore.Wrap(st, func(_ context.Context, op hookstore.Op, do func() error) error {
+	recorded := hookstore.Wrap(st, func(_ context.Context, op hookstore.Op, do func() error) error {
 		s.mu.Lock()
 		s.calls = append(s.calls, op)
 		s.mu.Unlock()
 		return do()
-	}), nil))(t)
+	})
+	// Effects have a manager of their own, so that no task wakes their runner to read its log.
+	states, effects := must(mcpstate.New[project](recorded, nil))(t), must(mcpstate.New[project](recorded, nil))(t)
 	direct := must(mcpstate.New[project](st, nil))(t)
-	t.Cleanup(func() { must(0, errors.Join(states.Close(), direct.Close()))(t) })
+	t.Cleanup(func() { must(0, errors.Join(states.Close(), effects.Close(), direct.Close()))(t) })
 	s.alice = must(direct.ForOwner("alice"))(t)
 
 	opts := teamOptions()
@@ -193,6 +196,9 @@ func newTeamSite(t *testing.T, newHost func() *host) *teamSite {
 	})
 
 	must(0, addJob(s.site, -1).Close())(t)
+	must(0, task.AddEffect(newSite(t, h, effects, opts).tasks(), task.Effect{Name: "effect"}, func(ctx context.Context, run *task.Run[project], _ struct{}) (string, error) {
+		return "done", run.Update(ctx, "retitle", func(p *project) error { p.Title = "new"; return nil })
+	}))(t)
 	other := newSite(t, newHost(), direct, opts)
 	addJob(other, time.Minute)
 	s.worker = other.clientOf("alice")
@@ -215,14 +221,20 @@ func newTeamSite(t *testing.T, newHost func() *host) *teamSite {
 	return s
 }
 
-// addJob adds a task that asks the question "kept".
-func addJob(s *site[project], wait time.Duration) *task.Tasks[project] {
-	var server task.Server[project] = s.gosdk
+// tasks joins package task to a site, with a runner that does not poll during a test.
+func (s *site[T]) tasks() *task.Tasks[T] {
+	var server task.Server[T] = s.gosdk
 	if s.gosdk == nil {
 		server = s.mcpgo
 	}
-	tasks := must(task.Register(server, nil))(s.t)
+	tasks := must(task.Register(server, &task.Options{Poll: time.Hour}))(s.t)
 	s.t.Cleanup(func() { tasks.Close() })
+	return tasks
+}
+
+// addJob adds a task that asks the question "kept".
+func addJob(s *site[project], wait time.Duration) *task.Tasks[project] {
+	tasks := s.tasks()
 	must(0, task.AddTask(tasks, task.Tool{Name: "job", Wait: wait}, func(_ context.Context, run *task.Run[project], _ struct{}) (string, error) {
 		_, err := task.Ask[struct{}](run, "kept", map[bool]string{false: "SHARED", true: "PRIVATE"}[run.Session == "diary"])
 		return "done", err

@@ -268,7 +268,10 @@ func (a *Adapter[T]) checkPlain(ctx context.Context, req Request) (_ context.Con
 		if len(req.Arguments) > 0 {
 			access.Arguments = req.Arguments
 		}
-		err = a.guardOf(req.Name)(ctx, &call{service: a.service, id: admitted.id, access: access})
+		c := &call{service: a.service, id: admitted.id, access: access}
+		if err = a.guardOf(req.Name)(ctx, c); err != nil {
+			c.reportDenial(ctx, req.Name, err)
+		}
 	}
 	return context.WithValue(ctx, admissionKey{a.service}, admitted), a.Explain(err)
 }

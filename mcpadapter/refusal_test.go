@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -25,19 +27,34 @@ func openObserved(t *testing.T, observe mcpstate.Observer) *manager {
 	return states
 }
 
+// An audit collects the refusals that an observer is told of.
+type audit struct {
+	mu       sync.Mutex
+	refusals []string
+}
+
+func (a *audit) observe(ctx context.Context, e mcpstate.Event) (context.Context, func(mcpstate.Event)) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if e.Kind == mcpstate.EventRefusal && e.Err != nil {
+		a.refusals = append(a.refusals, fmt.Sprintf("%s: %s as %s, %s in %s", e.Name, e.Owner, e.Actor, e.Target, e.Session))
+	}
+	return ctx, nil
+}
+
+// take returns the refusals since it was last called, one on each line.
+func (a *audit) take() string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	lines := strings.Join(a.refusals, "\n")
+	a.refusals = nil
+	return lines
+}
+
 func TestEachRefusalIsReportedOnceWithWhoAndWhy(t *testing.T) {
 	eachSDK(t, func(t *testing.T, newHost func() *host) {
-		var mu sync.Mutex
-		var refusals []string
-		states := openObserved(t, func(ctx context.Context, e mcpstate.Event) (context.Context, func(mcpstate.Event)) {
-			mu.Lock()
-			defer mu.Unlock()
-			if e.Kind == mcpstate.EventRefusal && e.Err != nil {
-				refusals = append(refusals, fmt.Sprintf("%s: %s as %s, %s in %s", e.Name, e.Owner, e.Actor, e.Target, e.Session))
-			}
-			return ctx, nil
-		})
-		url := listen(t, start(t, newHost, states, mcpadapter.Options{
+		var seen audit
+		url := listen(t, start(t, newHost, openObserved(t, seen.observe), mcpadapter.Options{
 			Trace:     mcpadapter.TraceAll,
 			RateLimit: mcpadapter.RateLimit{PerSecond: 1e-9, Burst: 3},
 			Grant: func(_ context.Context, _ mcpadapter.Caller, session string) (mcpadapter.Grant, error) {
@@ -74,12 +91,49 @@ func TestEachRefusalIsReportedOnceWithWhoAndWhy(t *testing.T) {
 			{"cy", "save_state", `{"state":{"priority":"maybe"}}`, ""}, // it fails, but was not turned away
 		} {
 			must(dial(t, url, "stateless", bearer(c.token)).CallTool(t.Context(), &mcp.CallToolParams{Name: c.tool, Arguments: json.RawMessage(c.arguments)}))(t)
-			mu.Lock()
-			if want := slices.DeleteFunc([]string{c.want}, func(s string) bool { return s == "" }); !slices.Equal(refusals, want) {
-				t.Errorf("%s %.80s by %q: got %q, want %q", c.tool, c.arguments, c.token, refusals, want)
+			if got := seen.take(); got != c.want {
+				t.Errorf("%s %.80s by %q: got %q, want %q", c.tool, c.arguments, c.token, got, c.want)
 			}
-			refusals = nil
-			mu.Unlock()
 		}
+	})
+}
+
+func TestRefusalsOfTheHostsOwnToolsAreReportedLikeOurs(t *testing.T) {
+	eachSDK(t, func(t *testing.T, newHost func() *host) {
+		var seen audit
+		s := newSite(t, newHost(), openObserved(t, seen.observe), teamOptions())
+		s.addPlain("plain", func(context.Context, plainHandler[project]) (string, error) { return "done", nil })
+		s.addPlain("owner", func(_ context.Context, h plainHandler[project]) (string, error) { return h.owner() })
+		tasks := s.tasks()
+		for _, tool := range []string{"plain", "get_state"} {
+			must(0, tasks.RequireApproval(tool, nil, nil))(t)
+			s.clientOf("alice").refuse(tool, `{}`, "approval")
+			wantText(t, seen.take(), "denied: alice as alice, "+tool+" in default")
+			s.clientOf("banned").refuse(tool, `{}`, "go away")
+			wantText(t, seen.take(), "grant: banned as banned, "+tool+" in default")
+		}
+		s.clientOf("agent").refuse("owner", `{}`, "full access")
+		wantText(t, seen.take(), "grant: alice as agent, Owner in ")
+		s.clientOf("").refuse("owner", `{}`, "authentication")
+		wantText(t, seen.take(), "authentication:  as , Owner in ")
+	})
+}
+
+func TestASubscriptionThatLosesItsAccessIsReportedOnce(t *testing.T) {
+	eachSDKInBubble(t, func(t *testing.T, newHost func() *host) {
+		var seen audit
+		var withdrawn atomic.Bool
+		updatesAs(t, start(t, newHost, openObserved(t, seen.observe), mcpadapter.Options{
+			Grant: func(context.Context, mcpadapter.Caller, string) (mcpadapter.Grant, error) {
+				if withdrawn.Load() {
+					return mcpadapter.Grant{}, nil
+				}
+				return mcpadapter.Grant{Owner: "alice"}, nil
+			},
+		}), "bob")
+		synctest.Wait()
+		withdrawn.Store(true)
+		time.Sleep(2 * time.Minute)
+		wantText(t, seen.take(), "grant: bob as bob, get_state in default")
 	})
 }

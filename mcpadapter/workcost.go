@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/mcpstate/mcpstate/internal/journal"
+	"github.com/mcpstate/mcpstate/internal/jsondoc"
 	"github.com/mcpstate/mcpstate/internal/stream"
 	"github.com/mcpstate/mcpstate/store"
 )
@@ -97,8 +98,11 @@ func (c cost) in(session extent, most int64) int64 {
 		growth += int64(min(math.Ldexp(float64(state+c.arguments), c.doublings), float64(c.stateLimit)))
 	}
 	if c.compares {
-		// A diff has a path for each value, and half of a state can be one name.
-		growth += int64(min(float64(state)*(2+2*float64(state)/growthCopies), float64(1<<40)))
+		// A diff has a path for each value, and half of a state can be one name. It gives up
+		// at a bound, and is held in several copies.
+		const diffCopies = 8
+		paths := min(2*float64(state)*float64(state), diffCopies*float64(jsondoc.MaxDiffBytes(state)))
+		growth += 2*state + int64(paths/growthCopies)
 	}
 	return min(c.fixed+stateCopies*state+growthCopies*growth, most)
 }

@@ -27,9 +27,10 @@ type stalledServer struct {
 	writing atomic.Int32
 	resume  chan struct{}
 	calls   sync.WaitGroup
+	seen    audit
 }
 
-func newStalledServer(t *testing.T) *stalledServer {
+func newStalledServer(t *testing.T, ownerBytes int64) *stalledServer {
 	s := &stalledServer{T: t, resume: make(chan struct{})}
 	st := must(store.Open(t.Context(), "memory:", nil))(t)
 	s.states = must(mcpstate.New[project](hookstore.Wrap(st, func(_ context.Context, op hookstore.Op, do func() error) error {
@@ -39,9 +40,9 @@ func newStalledServer(t *testing.T) *stalledServer {
 			s.writing.Add(-1)
 		}
 		return do()
-	}), nil))(t)
+	}), &mcpstate.Options[project]{Observe: s.seen.observe}))(t)
 	t.Cleanup(func() { s.states.Close() })
-	s.tools = must(mcpadapter.New(s.states, &mcpadapter.Options{WorkLimit: mcpadapter.WorkLimit{OwnerBytes: 32 << 20}}))(t).Tools()
+	s.tools = must(mcpadapter.New(s.states, &mcpadapter.Options{WorkLimit: mcpadapter.WorkLimit{OwnerBytes: ownerBytes}}))(t).Tools()
 	return s
 }
 
@@ -89,7 +90,7 @@ func TestCallsRunAtOnceAsFarAsTheirMemoryAllows(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				s := newStalledServer(t)
+				s := newStalledServer(t, 32<<20)
 				defer s.finish()
 				alice := must(s.states.ForOwner("alice"))(t)
 				for i := range 8 {
@@ -111,7 +112,7 @@ func TestCallsRunAtOnceAsFarAsTheirMemoryAllows(t *testing.T) {
 
 func TestOwnersTogetherAreBoundedAndSoIsTheQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newStalledServer(t)
+		s := newStalledServer(t, 32<<20)
 		s.stall.Store(true)
 		s.start("alice", 1024, copying("copy"))
 		s.start("bob", 1, copying("copy"))
@@ -121,6 +122,7 @@ func TestOwnersTogetherAreBoundedAndSoIsTheQueue(t *testing.T) {
 		if err := s.call(t.Context(), "alice", "get_state", `{}`); !errors.Is(err, mcpadapter.ErrRateLimited) {
 			t.Errorf("one call too many: %v", err)
 		}
+		wantText(t, s.seen.take(), "rate_limit: alice as alice, get_state in default")
 		ctx, cancel := context.WithTimeout(t.Context(), 1)
 		defer cancel()
 		if err := s.call(ctx, "dave", "get_state", `{}`); !errors.Is(err, context.DeadlineExceeded) {
@@ -135,8 +137,23 @@ func TestOwnersTogetherAreBoundedAndSoIsTheQueue(t *testing.T) {
 	})
 }
 
+func TestADiffOfASmallStateDoesNotWaitToRunAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStalledServer(t, 256<<20)
+		defer s.finish()
+		must(must(s.states.ForOwner("alice"))(t).Write(t.Context(), "default", project{Title: strings.Repeat("x", 50<<10)}, nil))(t)
+		s.stall.Store(true)
+		s.start("alice", 1, smallPatch)
+		ctx, cancel := context.WithTimeout(t.Context(), 1)
+		defer cancel()
+		if err := s.call(ctx, "alice", "diff_state", `{"from":0}`); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 func TestAWrongWorkLimitIsRefused(t *testing.T) {
-	s := newStalledServer(t)
+	s := newStalledServer(t, 32<<20)
 	for _, limit := range []mcpadapter.WorkLimit{{OwnerBytes: -1}, {TotalBytes: 1}, {OwnerBytes: 2, TotalBytes: 1}} {
 		if _, err := mcpadapter.New(s.states, &mcpadapter.Options{WorkLimit: limit}); !errors.Is(err, mcpstate.ErrInvalid) {
 			t.Errorf("%+v: %v", limit, err)

@@ -15,7 +15,7 @@ import (
 // Each operation repeats its path, so many values under a long name could make a patch of
 // any size. One that would dwarf the documents replaces the whole instead.
 func Diff(from, to []byte) ([]byte, error) {
-	patch, most := []byte("["), 4<<20+16*(len(from)+len(to))
+	patch, most := []byte("["), int(MaxDiffBytes(int64(len(from)+len(to))))
 	d := differ{maxDepth: maxDepth, align: alignByContent, report: func(at []step, a, b value) {
 		if len(patch) > most {
 			return
@@ -43,6 +43,9 @@ func Diff(from, to []byte) ([]byte, error) {
 	}
 	return append(patch, ']'), nil
 }
+
+// MaxDiffBytes returns the size at which [Diff] gives up, for documents of that size together.
+func MaxDiffBytes(size int64) int64 { return 4<<20 + 16*size }
 
 var hashSeed = maphash.MakeSeed()
 
