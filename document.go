@@ -77,7 +77,7 @@ func (m *Manager[T]) Ingest(ctx context.Context, session, name string, content [
 	if err != nil {
 		return Ingested{}, err
 	}
-	changed, warning, err := m.scope.memoryStore.Ingest(ctx, place, name, chunks, o.IdempotencyKey)
+	changed, warning, err := m.scope.memoryStore.Ingest(ctx, place, name, chunks, m.scope.ownKey(o.IdempotencyKey))
 	if err != nil {
 		return Ingested{}, err
 	}

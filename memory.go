@@ -77,7 +77,7 @@ func (m *Manager[T]) RememberAll(ctx context.Context, session string, memories [
 	if err != nil || len(memories) == 0 {
 		return nil, err
 	}
-	receipts, err := m.scope.memoryStore.Remember(ctx, place, checked, o.IdempotencyKey)
+	receipts, err := m.scope.memoryStore.Remember(ctx, place, checked, m.scope.ownKey(o.IdempotencyKey))
 	results := make([]Remembered, len(receipts))
 	for i, r := range receipts {
 		results[i] = Remembered(r)
@@ -132,7 +132,7 @@ func (m *Manager[T]) Forget(ctx context.Context, session, id string, opts *Memor
 	if err := cmp.Or(err, m.scope.checkID(id)); err != nil {
 		return false, err
 	}
-	return m.scope.memoryStore.Forget(ctx, place, id, o.IdempotencyKey)
+	return m.scope.memoryStore.Forget(ctx, place, id, m.scope.ownKey(o.IdempotencyKey))
 }
 
 // memories returns where a scope's memories are stored. If the session does not
@@ -140,7 +140,7 @@ func (m *Manager[T]) Forget(ctx context.Context, session, id string, opts *Memor
 func (sc scope) memories(ctx context.Context, session string, which memory.Scope, write bool) (recall.Place, error) {
 	place := recall.Place{Scope: cmp.Or(which, memory.ScopeSession)}
 	// A call that only erases gets its place as a read does, so the place must refuse it.
-	place.Writer = recall.Writer{Actor: sc.actor, KeyPrefix: sc.keyPrefix(), Refusal: sc.checkWritable()}
+	place.Writer = recall.Writer{Actor: sc.actor, Refusal: sc.checkWritable()}
 	switch place.Scope {
 	case memory.ScopeOwner:
 		owner, err := sc.ownerWide("memories", intent(write))

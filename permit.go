@@ -129,20 +129,14 @@ func (p permit) outOfReach() error {
 
 // ownKey returns the idempotency key to store for one that the manager's actor gave.
 // Otherwise one actor could be given another's reply, or block another's write.
+//
+// The owner's keys stay as they are, so that those which older versions stored still match.
+// Others start with a byte that is not UTF-8, as no key that came as JSON does.
 func (sc scope) ownKey(key string) string {
-	if key == "" {
-		return ""
+	if key == "" || sc.actor == "" || sc.actor == (keys.Key{Space: sc.space}).Owner() {
+		return key
 	}
-	return sc.keyPrefix() + key
-}
-
-// keyPrefix is empty for the owner, so that keys which older versions stored still match.
-// Otherwise its first byte is not UTF-8, so no key that came as JSON starts with it.
-func (sc scope) keyPrefix() string {
-	if sc.actor == "" || sc.actor == (keys.Key{Space: sc.space}).Owner() {
-		return ""
-	}
-	return fmt.Sprintf("\xff%q", sc.actor)
+	return fmt.Sprintf("\xff%q%s", sc.actor, key)
 }
 
 // namedWith reports whether a session has a name with the prefix. A handle is no

@@ -19,6 +19,7 @@ import (
 	"github.com/mcpstate/mcpstate"
 	"github.com/mcpstate/mcpstate/internal/errkind"
 	"github.com/mcpstate/mcpstate/internal/host"
+	"github.com/mcpstate/mcpstate/internal/room"
 )
 
 // An Adapter serves one manager. It is safe for concurrent use.
@@ -35,6 +36,7 @@ type service struct {
 	tools         []*tool // those of ours that are offered
 	names         *strings.Replacer
 	limiter       *limiter
+	work          *room.Pool // the memory of Options.WorkLimit
 	subscriptions *subscriptions
 	// forModel returns the manager through which our operations serve an access.
 	forModel func(identity, Access) (*mcpstate.Manager[json.RawMessage], error)
@@ -67,6 +69,7 @@ func New[T any](states *mcpstate.Manager[T], opts *Options) (*Adapter[T], error)
 		tools:         o.chosenTools(),
 		names:         strings.NewReplacer(names...),
 		limiter:       newLimiter(o.RateLimit, o.AnonymousRateLimit),
+		work:          o.WorkLimit.pool(),
 		subscriptions: newSubscriptions(),
 	}}
 	a.forModel = func(id identity, access Access) (*mcpstate.Manager[json.RawMessage], error) {

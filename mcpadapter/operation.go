@@ -151,11 +151,11 @@ func (s *service) serveWithContent(ctx context.Context, caller Caller, kind Kind
 	if err != nil {
 		return nil, nil, s.explain(op.name, err)
 	}
-	place, err := a.enter(ctx, op, kind)
+	share, err := a.enter(ctx, op, kind)
 	if err != nil {
 		return nil, nil, s.explain(op.name, err)
 	}
-	defer place.finish(ctx, a.call)
+	defer a.leave(ctx, share)
 	run := func(ctx context.Context) (err error) {
 		if reply, err = a.run(ctx, a.call); err != nil {
 			a.reportDenial(ctx, op.name, err)

@@ -43,7 +43,6 @@ const rememberedOwners = 10_000
 type limiter struct {
 	each      RateLimit
 	anonymous *rate.Limiter // nil for no limit
-	work      workroom
 
 	mu            sync.Mutex
 	recent, older map[identity]*rate.Limiter

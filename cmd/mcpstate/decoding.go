@@ -1,12 +1,10 @@
 package main
 
 import (
+	"math"
 	"net/http"
-	"sync"
 
-	"golang.org/x/sync/semaphore"
-
-	"github.com/mcpstate/mcpstate/internal/backend"
+	"github.com/mcpstate/mcpstate/internal/room"
 	"github.com/mcpstate/mcpstate/internal/token"
 	"github.com/mcpstate/mcpstate/internal/unsent"
 )
@@ -16,26 +14,18 @@ import (
 // before any tool can refuse it. Larger requests are bounded by --max-owner-bodies.
 func limitSmallBodies(bytes int64, next http.Handler) http.Handler {
 	const smallBytes = 64 << 10
-	var mu sync.Mutex
-	rooms := backend.Cache[*semaphore.Weighted]{Size: func(*semaphore.Weighted) (int, bool) { return 0, false }}
+	pool := room.NewPool(bytes, math.MaxInt64)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		size, caller := r.ContentLength, token.Bearer(r)
+		size := r.ContentLength
 		if size < 0 {
 			size = smallBytes
 		}
 		if size > 0 && size <= smallBytes {
-			mu.Lock()
-			room := rooms.Acquire(caller, func() *semaphore.Weighted { return semaphore.NewWeighted(bytes) })
-			mu.Unlock()
-			defer func() {
-				mu.Lock()
-				defer mu.Unlock()
-				rooms.Release(caller)
-			}()
-			if room.Acquire(r.Context(), size) != nil {
+			share, err := pool.Take(r.Context(), token.Bearer(r), size)
+			if err != nil {
 				return // the client has gone
 			}
-			unsent.Then(r.Context(), 0, func() { room.Release(size) }) // a subscription outlasts its first answer
+			unsent.Then(r.Context(), 0, share.Release) // a subscription outlasts its first answer
 		}
 		next.ServeHTTP(w, r)
 	})

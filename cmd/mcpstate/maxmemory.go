@@ -46,7 +46,8 @@ func (a *app) fitMemory(flags *pflag.FlagSet) error {
 const valueBytes, pathCopies = 400, 16
 
 // checkComparable refuses a state that could take more than most bytes to compare with
-// another. Its size does not show that: a diff repeats a long name for each value below it.
+// another. Its size does not show that: an undo keeps a record of each element of an array,
+// and a diff repeats a long name for each value, up to a bound that is many times the state.
 func checkComparable(state []byte, most int64) error {
 	const indexBytes = len("/1234")
 	d := jsontext.NewDecoder(bytes.NewBuffer(state))

@@ -11,6 +11,8 @@ import (
 	"net/http"
 	"os"
 	"time"
+
+	"github.com/mcpstate/mcpstate/internal/room"
 )
 
 // Bodies of up to smallBytes are counted apart from the rest, so that uploads never
@@ -23,7 +25,7 @@ const (
 
 // A Reader reads the bodies of one server's requests.
 type Reader struct {
-	small, large *pool
+	small, large *room.Pool
 	timeout      time.Duration
 }
 
@@ -31,7 +33,7 @@ type Reader struct {
 // bodies, and totalBytes of everyone's. A request may wait for room for timeout, and
 // then fall behind by as much.
 func NewReader(ownerBytes, totalBytes int64, timeout time.Duration) *Reader {
-	return &Reader{newPool(smallOwnerBytes, smallTotalBytes), newPool(ownerBytes, totalBytes), timeout}
+	return &Reader{room.NewPool(smallOwnerBytes, smallTotalBytes), room.NewPool(ownerBytes, totalBytes), timeout}
 }
 
 // A Refusal is the reason that a body was not read, in words for its sender.
@@ -53,8 +55,8 @@ func (b *Reader) Read(w http.ResponseWriter, r *http.Request, owner string, limi
 	defer cancel()
 	body, held, err := b.read(ctx, source, r.ContentLength, owner, limit)
 	if err != nil {
-		held.release()
-		if errors.Is(err, errOwnerFull) || errors.Is(err, errServerFull) {
+		held.Release()
+		if errors.Is(err, room.ErrOwnerFull) || errors.Is(err, room.ErrServerFull) {
 			w.Header().Set("Retry-After", "1")
 		}
 		if r.ProtoMajor == 1 {
@@ -63,13 +65,13 @@ func (b *Reader) Read(w http.ResponseWriter, r *http.Request, owner string, limi
 		return nil, nil, explain(err, limit)
 	}
 	_ = source.control.SetReadDeadline(time.Time{}) // when it passed, it would cancel the request
-	held.shrink(int64(len(body)))
-	return body, held.release, nil
+	held.Shrink(int64(len(body)))
+	return body, held.Release, nil
 }
 
 // read takes room for a whole body before it reads it. If room were taken as the bytes
 // came, several bodies could each hold a part, and none finish.
-func (b *Reader) read(ctx context.Context, source *pacedReader, declared int64, owner string, limit int64) (body []byte, held *share, err error) {
+func (b *Reader) read(ctx context.Context, source *pacedReader, declared int64, owner string, limit int64) (body []byte, held *room.Share, err error) {
 	if declared > limit {
 		return nil, nil, ErrTooLarge
 	}
@@ -85,7 +87,7 @@ func (b *Reader) read(ctx context.Context, source *pacedReader, declared int64, 
 }
 
 // readUndeclared expects a body to be small. One that is not needs room for the limit.
-func (b *Reader) readUndeclared(ctx context.Context, source *pacedReader, owner string, limit int64) ([]byte, *share, error) {
+func (b *Reader) readUndeclared(ctx context.Context, source *pacedReader, owner string, limit int64) ([]byte, *room.Share, error) {
 	small, err := b.take(ctx, source, owner, smallBytes)
 	if err != nil {
 		return nil, nil, err
@@ -94,7 +96,7 @@ func (b *Reader) readUndeclared(ctx context.Context, source *pacedReader, owner 
 	if !errors.Is(err, ErrTooLarge) || limit <= smallBytes {
 		return start, small, err
 	}
-	defer small.release()
+	defer small.Release()
 	large, err := b.take(ctx, source, owner, limit)
 	if err != nil {
 		return nil, nil, err
@@ -104,21 +106,21 @@ func (b *Reader) readUndeclared(ctx context.Context, source *pacedReader, owner 
 }
 
 // take waits for room. The sender is not blamed for the time that it takes.
-func (b *Reader) take(ctx context.Context, source *pacedReader, owner string, size int64) (*share, error) {
+func (b *Reader) take(ctx context.Context, source *pacedReader, owner string, size int64) (*room.Share, error) {
 	defer source.restart()
 	if size <= smallBytes {
-		return b.small.take(ctx, owner, size)
+		return b.small.Take(ctx, owner, size)
 	}
-	return b.large.take(ctx, owner, size)
+	return b.large.Take(ctx, owner, size)
 }
 
 func explain(err error, limit int64) *Refusal {
 	switch {
 	case errors.Is(err, ErrTooLarge):
 		return &Refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf("the request is over the server's limit of %d bytes", limit)}
-	case errors.Is(err, errOwnerFull):
+	case errors.Is(err, room.ErrOwnerFull):
 		return &Refusal{http.StatusTooManyRequests, err.Error()}
-	case errors.Is(err, errServerFull):
+	case errors.Is(err, room.ErrServerFull):
 		return &Refusal{http.StatusServiceUnavailable, err.Error()}
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return &Refusal{http.StatusRequestTimeout, "the request stalled, or arrived at under 64 KiB a second"}

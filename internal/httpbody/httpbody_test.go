@@ -2,6 +2,8 @@ package httpbody
 
 import (
 	"bytes"
+	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -9,6 +11,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/mcpstate/mcpstate/internal/room"
 )
 
 const (
@@ -72,8 +76,14 @@ func (o outcome) want(t *testing.T, status int, took time.Duration) outcome {
 
 func wantEmpty(t *testing.T, b *Reader) {
 	t.Helper()
-	if len(b.small.accounts)+len(b.large.accounts) > 0 || !b.small.total.TryAcquire(smallTotalBytes) || !b.large.total.TryAcquire(2*limit) {
-		t.Error("some room was not given back")
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for pool, sizes := range map[*room.Pool]struct{ owner, total int64 }{b.small: {smallOwnerBytes, smallTotalBytes}, b.large: {limit, 2 * limit}} {
+		for i := range sizes.total / sizes.owner {
+			if _, err := pool.Take(ended, fmt.Sprint("newcomer ", i), sizes.owner); err != nil {
+				t.Errorf("some room was not given back: %v", err)
+			}
+		}
 	}
 }
 

@@ -37,7 +37,6 @@ func (s *Store) Remember(ctx context.Context, p Place, memories []memory.Memory,
 	if p.Writer.Refusal != nil {
 		return nil, p.Writer.Refusal
 	}
-	key = p.Writer.ownKey(key)
 	c := s.acquire(p)
 	defer s.release(c)
 	receipts, items := make([]Remembered, len(memories)), make([]index.Item, len(memories))
@@ -119,7 +118,7 @@ func (s *Store) Forget(ctx context.Context, p Place, id, key string) (bool, erro
 	}
 	c := s.acquire(p)
 	defer s.release(c)
-	outcome, err := c.write(ctx, requestIDOf(p.Writer.ownKey(key), "forget", []memory.Memory{{ID: id}}), func(d *draft) error {
+	outcome, err := c.write(ctx, requestIDOf(key, "forget", []memory.Memory{{ID: id}}), func(d *draft) error {
 		it, ok := d.byID(id)
 		if !ok {
 			return c.checkUndamaged(noSuchID, id)
@@ -187,7 +186,7 @@ func (s *Store) Ingest(ctx context.Context, p Place, name string, chunks []memor
 		}
 		return errMore
 	}
-	requestID := requestIDOf(p.Writer.ownKey(key), "ingest "+name, chunks)
+	requestID := requestIDOf(key, "ingest "+name, chunks)
 	outcome, err := c.write(ctx, requestID, last)
 	for errors.Is(err, errMore) {
 		if _, err = c.write(ctx, stream.RequestID{}, plan); err == nil {

@@ -4,16 +4,8 @@ import "github.com/mcpstate/mcpstate/memory"
 
 // A Writer is who changes a [Place]. The zero Writer has no name, and may.
 type Writer struct {
-	Actor     string
-	KeyPrefix string // makes an idempotency key this writer's own
-	Refusal   error  // why the writer may change nothing, if so
-}
-
-func (w Writer) ownKey(key string) string {
-	if key == "" {
-		return ""
-	}
-	return w.KeyPrefix + key
+	Actor   string
+	Refusal error // why the writer may change nothing, if so
 }
 
 // signed returns a memory as the writer stores it.
