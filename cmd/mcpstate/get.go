@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -28,6 +29,8 @@ func (a *app) getCommand() *cobra.Command {
 		var parsed *jsondoc.Query
 		var err error
 		switch {
+		case strings.HasPrefix(*path, "$"):
+			return usagef("--path takes a JSON Pointer such as /tasks/0; give a JSONPath such as %q to --query", *path)
 		case !cmd.Flags().Changed("query"):
 			if len(*fields) > 0 || *limit > 0 {
 				return usagef("--fields and --limit need --query")

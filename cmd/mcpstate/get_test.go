@@ -11,5 +11,6 @@ func TestGetListsWhatAQuerySelects(t *testing.T) {
 	s.fails(0, `an object with "tasks"`, "get", "--query", "$.task")
 	s.fails(exitUsage, "compare with ==", "get", "--query", "$.tasks[?@.id=1]")
 	s.fails(exitUsage, "not both", "get", "--query", "$", "--path", "/tasks")
+	s.fails(exitUsage, "to --query", "get", "--path", "$.tasks[0]")
 	s.fails(exitUsage, "need --query", "get", "--fields", "id")
 }
