@@ -1,6 +1,6 @@
 // Command demo shows mcpstate's main job, and ends by itself. A real MCP client
-// saves state through a real server, the server is killed, a new one has the
-// state, an invalid write is refused, and a bad one is undone.
+// calls a real server's own tools, and one call is a mistake. The server is killed,
+// a new one has the state, and the mistake is undone while the later work stays.
 //
 //	go run ./examples/demo
 package main
@@ -28,8 +28,8 @@ func main() {
 }
 
 type call struct {
-	tool, arguments string
-	refused         bool
+	why, tool, arguments string
+	refused              bool
 }
 
 func demonstrate(ctx context.Context) error {
@@ -39,17 +39,19 @@ func demonstrate(ctx context.Context) error {
 	}
 	defer os.RemoveAll(dir)
 	err = converse(ctx, "file:"+dir,
-		call{tool: "save_state", arguments: `{"state":{"tasks":[{"title":"write the docs","priority":"high"}]}}`},
+		call{why: "A model adds a task.", tool: "add_task", arguments: `{"title":"write the docs","priority":"high"}`},
+		call{why: "An invalid one is refused.", tool: "add_task", arguments: `{"title":"rest","priority":"maybe"}`, refused: true},
+		call{why: "It clears the list by mistake.", tool: "clear_tasks", arguments: `{"reasoning":"tidying up"}`},
+		call{why: "It goes on working.", tool: "add_task", arguments: `{"title":"ship it","priority":"low"}`},
 	)
 	if err != nil {
 		return err
 	}
 	return converse(ctx, "file:"+dir,
-		call{tool: "get_state", arguments: `{}`},
-		call{tool: "save_state", arguments: `{"state":{"tasks":[{"title":"","priority":"maybe"}]}}`, refused: true},
-		call{tool: "patch_state", arguments: `{"merge":{"tasks":[]},"reasoning":"tidying up"}`},
-		call{tool: "rollback_state", arguments: `{"revision":1}`},
-		call{tool: "get_state", arguments: `{}`},
+		call{why: "The state is as it was left.", tool: "get_state", arguments: `{}`},
+		call{why: "Revision 2 was the mistake.", tool: "diff_state", arguments: `{"from":1,"to":2}`},
+		call{why: "That one call is undone.", tool: "rollback_state", arguments: `{"undo_revision":2}`},
+		call{why: "The lost task is back, and the later one is kept.", tool: "get_state", arguments: `{}`},
 	)
 }
 
@@ -72,7 +74,7 @@ func converse(ctx context.Context, storeURL string, calls ...call) error {
 		if err != nil {
 			return err
 		}
-		fmt.Printf("  > %s %s\n  < %s\n", c.tool, c.arguments, result.Content[0].(*mcp.TextContent).Text)
+		fmt.Printf("  %s\n    > %s %s\n    < %s\n", c.why, c.tool, c.arguments, result.Content[0].(*mcp.TextContent).Text)
 		if result.IsError != c.refused {
 			return errors.New("that was not supposed to happen")
 		}

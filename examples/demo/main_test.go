@@ -14,9 +14,15 @@ func TestTheDemoShowsTheMainJobAndEnds(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v:\n%s", err, output)
 	}
-	const state = `"state":{"tasks":[{"title":"write the docs","priority":"high"}]}`
+	const earlier, later = `{"title":"write the docs","priority":"high"}`, `{"title":"ship it","priority":"low"}`
 	rest := string(output)
-	for _, want := range []string{"killed", `"revision":1,` + state, `tasks[0].priority: "maybe" is not one of high, medium, low`, `"revision":3,` + state} {
+	for _, want := range []string{
+		`priority: "maybe" is not one of high, medium, low`,
+		"The server is killed.",
+		`"revision":3,"state":{"tasks":[` + later + `]}`,
+		`"op":"remove"`,
+		`"revision":4,"state":{"tasks":[` + earlier + "," + later + `]}`,
+	} {
 		var found bool
 		if _, rest, found = strings.Cut(rest, want); !found {
 			t.Fatalf("%s does not follow in:\n%s", want, output)

@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpstate/mcpstate"
+	"github.com/mcpstate/mcpstate/mcpadapter"
 	"github.com/mcpstate/mcpstate/mcpadapter/gosdk"
 )
 
@@ -20,6 +23,16 @@ type Task struct {
 	Priority string `json:"priority" validate:"oneof=high medium low"`
 }
 
+func addTask(_ context.Context, p *Project, task Task) (string, error) {
+	p.Tasks = append(p.Tasks, task)
+	return fmt.Sprintf("Added %q.", task.Title), nil
+}
+
+func clearTasks(_ context.Context, p *Project, _ struct{}) (string, error) {
+	p.Tasks = nil
+	return "The list is empty.", nil
+}
+
 func serve(ctx context.Context, storeURL string) error {
 	states, err := mcpstate.Open[Project](ctx, storeURL, nil)
 	if err != nil {
@@ -28,7 +41,15 @@ func serve(ctx context.Context, storeURL string) error {
 	defer states.Close()
 
 	server := mcp.NewServer(&mcp.Implementation{Name: "demo"}, nil)
-	if _, err := gosdk.Register(server, states, nil); err != nil {
+	tools, err := gosdk.Register(server, states, &mcpadapter.Options{Tools: mcpadapter.LookAndUndo()})
+	if err != nil {
+		return err
+	}
+	err = errors.Join(
+		gosdk.AddTool(tools, &mcp.Tool{Name: "add_task", Description: "Add a task."}, addTask),
+		gosdk.AddTool(tools, &mcp.Tool{Name: "clear_tasks", Description: "Remove every task."}, clearTasks),
+	)
+	if err != nil {
 		return err
 	}
 	return server.Run(ctx, &mcp.StdioTransport{})
