@@ -35,7 +35,11 @@ type AdoptOptions struct {
 // Call it at every start, before the session is written to, and do not go on after
 // an error. It reports true once, however many processes call it. It does nothing
 // if there is no file or if the session has had a state, so the file does not come
-// back after a rollback, a delete or an expiry.
+// back after a rollback, a delete or an expiry. So give an absolute path: a client may
+// start a server in any folder, and a file that is found after a write comes too late.
+//
+// The session is this manager's. To give the state to a user who signs in, call Adopt
+// on the manager from [Manager.ForOwner].
 func (m *Manager[T]) Adopt(ctx context.Context, session, path string, opts *AdoptOptions) (adopted bool, err error) {
 	ctx, op := m.scope.begin(ctx, "Adopt", session)
 	defer op.end(&err)
@@ -84,7 +88,9 @@ func (m *Manager[T]) adopt(ctx context.Context, s session, path string, version 
 			data, err = s.upgrade(file)
 		}
 	}
-	if err != nil {
+	if _, unfit := errors.AsType[*ValidationError](err); unfit {
+		return false, fmt.Errorf("%w; nothing was stored, so correct the file or the state's type, and start again", err)
+	} else if err != nil {
 		return false, err
 	}
 	_, err = m.revise(ctx, s, stateWrite{

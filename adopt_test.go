@@ -83,6 +83,7 @@ func TestABadOldFileIsNamedAndWritesNothing(t *testing.T) {
 		"{\n\"n\": NaN}":             {mcpstate.ErrInvalid, "line 2, column 6: NaN"},
 		`{"version":1,"tasks":[{}]}`: {mcpstate.ErrInvalid, "tasks[0].title"},
 		`{"version":1,"lost":1}`:     {mcpstate.ErrInvalid, "lost: unknown field"},
+		`{"lost":1}`:                 {mcpstate.ErrInvalid, "correct the file or the state's type"},
 		`{"version":"1.2"}`:          {mcpstate.ErrInvalid, "AdoptOptions.SchemaVersion"},
 		`{"version":2}`:              {mcpstate.ErrNewerSchema, "add migrations"},
 	} {

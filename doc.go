@@ -19,8 +19,15 @@
 //     the initial value.
 //   - A checkpoint is a named copy of a revision, which retention never removes.
 //
+// T is stored as JSON, and its validate tags are those of go-playground/validator.
+// The tags mcpstate:"hidden" and mcpstate:"readonly" keep a field from a model; see
+// [Manager.ForModel]. [Manager.Adopt] takes over a program's old state.json.
+// [Manager.UndoRevision] takes back one change and keeps the later ones.
+//
 // The memory: and file: backends are always linked. Import the others from
 // under [github.com/mcpstate/mcpstate/store] for their side effect.
 // Package [github.com/mcpstate/mcpstate/mcpadapter] serves a manager as
 // MCP tools, and its bindings gosdk and mcpgo make tools of your own handlers.
+// Package [github.com/mcpstate/mcpstate/task] adds tools that outlive a request
+// or need approval, and [github.com/mcpstate/mcpstate/statetest] is for unit tests.
 package mcpstate

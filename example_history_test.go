@@ -8,6 +8,36 @@ import (
 	"github.com/mcpstate/mcpstate"
 )
 
+// An undo takes back one revision, and keeps those that came after it.
+func ExampleManager_UndoRevision() {
+	type Project struct {
+		Tasks []string `json:"tasks"`
+	}
+	ctx := context.Background()
+	states, err := mcpstate.Open[Project](ctx, "memory:", nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer states.Close()
+
+	for _, tasks := range [][]string{
+		{"design", "build"},
+		{"build"}, // revision 2 is the mistake
+		{"build", "ship"},
+	} {
+		if _, err := states.Write(ctx, "sprint", Project{tasks}, nil); err != nil {
+			log.Fatal(err)
+		}
+	}
+
+	snap, err := states.UndoRevision(ctx, "sprint", 2, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(snap.Revision, snap.State.Tasks)
+	// Output: 4 [design build ship]
+}
+
 // Each revision, with its reason and the change that it made.
 func ExampleManager_History() {
 	type Project struct {

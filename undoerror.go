@@ -13,6 +13,9 @@ import (
 
 // An UndoError refuses an undo because later changes touched the same values, or
 // because it is not clear which element of an array is which. It lists up to 100.
+//
+// A counter, such as the next ID, is in the way once a later call has changed it. Tag
+// it mcpstate:"readonly", and an undo by a model leaves it as it is.
 type UndoError struct {
 	Conflicts []UndoConflict
 }
@@ -26,14 +29,23 @@ type UndoConflict struct {
 	Cause    string // what that revision did, as in "removed it"
 }
 
+// shownConflicts is how many conflicts with one revision the message spells out.
+const shownConflicts = 3
+
 func (e *UndoError) Error() string {
-	lines := make([]string, len(e.Conflicts))
-	for i, c := range e.Conflicts {
+	var lines []string
+	counts := map[uint64]int{}
+	for _, c := range e.Conflicts {
 		who := "a later revision"
 		if c.Revision > 0 {
 			who = fmt.Sprint("revision ", c.Revision)
 		}
-		lines[i] = fmt.Sprintf("%s: %s %s", cmp.Or(truncate.Text(c.Path, 200), "the whole state"), who, c.Cause)
+		counts[c.Revision]++
+		if n := counts[c.Revision]; n <= shownConflicts {
+			lines = append(lines, fmt.Sprintf("%s: %s %s", cmp.Or(truncate.Text(c.Path, 200), "the whole state"), who, c.Cause))
+		} else if n == shownConflicts+1 {
+			lines = append(lines, who+" touched more values")
+		}
 	}
 	return "nothing was undone, because later changes are in the way: " + strings.Join(lines, "; ")
 }

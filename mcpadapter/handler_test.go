@@ -319,11 +319,13 @@ func TestAnAuthorsListingIsKept(t *testing.T) {
 			mislabelled = mcpgo.AddTool(s.mcpgo, mcpgotypes.NewTool("z", mcpgotypes.WithReadOnlyHintAnnotation(true)), addCard)
 		}
 		must(0, added)(t)
-		wantPhrases(t, fmt.Sprint(ownSchema, mislabelled), "would not be enforced", "AddReadTool")
+		wantPhrases(t, fmt.Sprint(ownSchema, mislabelled), "would not be enforced", "fields of the handler's struct", "AddReadTool")
 		listed := s.client().tools["x"]
 		wantText(t, fmt.Sprint(listed.Description, *listed.Annotations.DestructiveHint), "Adds.false")
 	})
 }
+
+func returning[Out any](context.Context, *board, struct{}) (out Out, _ error) { return out, nil }
 
 func TestAToolThatCouldNotWorkIsNotAdded(t *testing.T) {
 	type counter struct {
@@ -349,6 +351,9 @@ func TestAToolThatCouldNotWorkIsNotAdded(t *testing.T) {
 			{tryAdd(s, "x", func(context.Context, *board, clash) (card, error) { return card{}, nil }), mcpstate.ErrInvalid, "idempotency_key must be a string"},
 			{tryAdd(s, "x", func(context.Context, *board, titled) (chan int, error) { return nil, nil }), mcpstate.ErrInvalid, "chan int"},
 			{tryAdd(s, "x", func(context.Context, *board, struct{ Größe int }) (card, error) { return card{}, nil }), mcpstate.ErrInvalid, `"Größe"`},
+			{tryAdd(s, "x", returning[*mcp.CallToolResult]), mcpstate.ErrInvalid, "a value of your own"},
+			{tryAdd(s, "x", returning[mcp.CallToolResult]), mcpstate.ErrInvalid, "a value of your own"},
+			{tryAdd(s, "x", returning[*mcpgotypes.CallToolResult]), mcpstate.ErrInvalid, "a value of your own"},
 			{tryAdd(forgetful, "x", func(_ context.Context, c *counter, _ titled) (int, error) { return c.nextID, nil }), mcpstate.ErrInvalid, "counter.nextID"},
 		} {
 			if !errors.Is(test.err, test.kind) {

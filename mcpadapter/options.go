@@ -23,7 +23,7 @@ type Options struct {
 	// Groups chooses what to add; see also [AllGroups]. An empty list adds
 	// nothing. Nil means state, history and sessions, unless Tools is set.
 	Groups []Group
-	// Tools adds single tools, named without the prefix; see also [LookAndUndo].
+	// Tools adds single tools, named as under [Group] and without the prefix; see also [LookAndUndo].
 	Tools []string
 	// Description says what the state is, as in "the project's task list". It is
 	// added to the description of each of our tools, resources and prompts.
@@ -99,14 +99,14 @@ const (
 // A Group is a set of tools, with the resources and prompts that go with them.
 type Group string
 
-// The groups.
+// The groups, each with the names of its tools.
 const (
-	GroupState     Group = "state"     // read, save and patch the state
-	GroupHistory   Group = "history"   // revisions, diffs, checkpoints and rollback
-	GroupSessions  Group = "sessions"  // create, list, fork and delete sessions
-	GroupTurns     Group = "turns"     // conversation turns, context and traces
-	GroupMemory    Group = "memory"    // remember, recall and forget
-	GroupArtifacts Group = "artifacts" // save, read, list and delete files
+	GroupState     Group = "state"     // get_state, save_state, patch_state
+	GroupHistory   Group = "history"   // list_history, diff_state, create_checkpoint, delete_checkpoint, rollback_state
+	GroupSessions  Group = "sessions"  // create_session, list_sessions, fork_session, delete_session
+	GroupTurns     Group = "turns"     // add_turn, list_turns, get_context, list_traces
+	GroupMemory    Group = "memory"    // remember, recall, forget
+	GroupArtifacts Group = "artifacts" // save_artifact, get_artifact, list_artifacts, delete_artifact
 )
 
 // AllGroups returns every group. Later versions may have more.

@@ -164,3 +164,12 @@ func TestCallDecodesAResultOrReturnsItsError(t *testing.T) {
 		}
 	})
 }
+
+func TestCallReturnsWhatAHandlerDidThoughItIsNoObject(t *testing.T) {
+	eachSDK(t, func(t *testing.T, newHost func() *host) {
+		s := boardSite(t, newHost(), nil, mcpadapter.Options{})
+		add(s, "numbers", func(context.Context, *board, struct{}) ([]int64, error) { return []int64{1, 9007199254740993}, nil })
+		wantText(t, fmt.Sprint(must(connectAs[[]int64](t, s.host, "").call("numbers", nil))(t)), "[1 9007199254740993]")
+		wantText(t, fmt.Sprint(must(connectAs[struct{ Result []int64 }](t, s.host, "").call("numbers", nil))(t)), "{[1 9007199254740993]}")
+	})
+}

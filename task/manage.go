@@ -155,11 +155,14 @@ type Decision struct {
 	// answer from going to a later one of the same task.
 	Name    string
 	Approve bool
-	By      string // who decided, for the record
+	By      string // who decided, for the record; required
 }
 
 // Decide answers an approval, of a task or of [Tasks.RequireApproval]. Never offer it to a model.
 func Decide[T any](ctx context.Context, states *mcpstate.Manager[T], id string, decision Decision) error {
+	if decision.By == "" || decision.Name == "" {
+		return invalid("a Decision needs By, who decided, and the Name of the approval, which is among the task's Steps")
+	}
 	if err := checkName("Decision.By", decision.By); err != nil {
 		return err
 	}

@@ -214,7 +214,7 @@ func (t *Tasks[T]) show(ctx context.Context, c *host.Call[T], w kinds.Work) ([]b
 	for _, step := range pending(w) {
 		q := shownQuestion{Name: questionKey(w, step), Message: step.Message, Approval: step.Kind == kinds.ApprovalStep}
 		if q.Approval {
-			s.Hint = "It needs a person's approval, which you cannot give. Tell the user, and call " + t.link.Prefix + host.GetTask + " to wait for it."
+			s.Hint = "It needs a person's approval, which you cannot give. Tell the user that an operator can approve this task_id, and call " + t.link.Prefix + host.GetTask + " to wait for it."
 		} else {
 			q.Schema = step.Schema
 		}

@@ -101,6 +101,10 @@ func (a *app) run(ctx context.Context, args []string) int {
 	}
 	fmt.Fprintln(a.stderr, "mcpstate:", printableLines(strings.ReplaceAll(hidePasswords(err.Error()), "\n\t", "\n  ")))
 	if code == exitUsage {
+		// The error about a wrong number of arguments does not say which they are.
+		if !cmd.HasSubCommands() && cmd.ValidateArgs(cmd.Flags().Args()) != nil {
+			fmt.Fprintln(a.stderr, "Usage:", cmd.UseLine())
+		}
 		fmt.Fprintf(a.stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 	}
 	return code

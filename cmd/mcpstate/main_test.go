@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -99,6 +100,18 @@ func TestWrongUsageHasItsOwnExitCode(t *testing.T) {
 	} {
 		s.fails(exitUsage, "--help", args...)
 	}
+}
+
+func TestAMissingArgumentIsNamed(t *testing.T) {
+	newShell(t).fails(exitUsage, "Usage: mcpstate undo SESSION REVISION", "undo", "8")
+}
+
+func TestAForgottenStoreFlagIsNamed(t *testing.T) {
+	t.Setenv("XDG_DATA_HOME", t.TempDir())
+	t.Setenv("MCPSTATE_STORE", "")
+	var output strings.Builder
+	code := run(t.Context(), []string{"history"}, nil, &output, &output)
+	contains(t, fmt.Sprint(code, " ", &output), "1 mcpstate: there is no store at the default", "with --store")
 }
 
 func TestASuggestionIsIndentedWithSpaces(t *testing.T) {

@@ -21,7 +21,7 @@ import (
 // url returns the URL of the store to use. It is never in the working
 // directory by default, since MCP clients start servers anywhere.
 func (a *app) url() (string, error) {
-	if url := cmp.Or(a.storeURL, os.Getenv("MCPSTATE_STORE")); url != "" {
+	if url := a.chosenURL(); url != "" {
 		return url, nil
 	}
 	dir, err := dataDir()
@@ -30,6 +30,8 @@ func (a *app) url() (string, error) {
 	}
 	return "sqlite:" + filepath.Join(dir, "mcpstate", "state.db"), nil
 }
+
+func (a *app) chosenURL() string { return cmp.Or(a.storeURL, os.Getenv("MCPSTATE_STORE")) }
 
 func dataDir() (string, error) {
 	if dir := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(dir) {
@@ -56,7 +58,9 @@ func (a *app) withStore(ctx context.Context, how access, use func(store.Store) e
 		return err
 	}
 	st, err := store.Open(ctx, url, &store.OpenOptions{Logger: a.logger, MustExist: how == existing})
-	if err != nil {
+	if errors.Is(err, store.ErrNotFound) && a.chosenURL() == "" {
+		return fmt.Errorf("there is no store at the default, %s; name your server's with --store or $MCPSTATE_STORE", url)
+	} else if err != nil {
 		return err
 	}
 	return errors.Join(use(st), st.Close())

@@ -42,7 +42,7 @@ func (a *tagAudit) visit(t reflect.Type) error {
 			}
 		}
 		if a.validator == builtin() && lacksDive(f) {
-			return fmt.Errorf(`the validate tags within %s.%s would never be checked; give that field's validate tag a dive for each level of slice or map, or make it "-" to skip them`, t, f.Name)
+			return fmt.Errorf(`the validate tags within %s.%s would never be checked; tag that field validate:"dive", with one dive for each level of slice or map, or validate:"-" to skip them`, t, f.Name)
 		}
 		// Encode rules out cycles, but only among the fields that it writes.
 		if f.Tag.Get("json") == "-" && leadsTo(f.Type, t, map[reflect.Type]bool{}) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"strings"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -24,8 +25,12 @@ type wrapped[Out any] struct {
 	Result Out `json:"result"`
 }
 
-// NewResult refuses an Out that JSON cannot hold.
+// NewResult refuses an Out that JSON cannot hold, or that is an SDK's own result.
 func NewResult[Out any]() (Result[Out], error) {
+	if t := reflect.TypeFor[Out](); isSDKResult(t) {
+		return Result[Out]{}, fmt.Errorf("its result is a %s, which would be sent as data, and as a success even if it is marked as an error; "+
+			"return a string or a value of your own, and an error for a failure", t)
+	}
 	if reflect.TypeFor[Out]() == reflect.TypeFor[string]() {
 		return Result[Out]{Encode: func(out Out) ([]byte, error) {
 			return jsonv2.Marshal(fmt.Sprint(out), jsontext.AllowInvalidUTF8(true))
@@ -43,4 +48,9 @@ func NewResult[Out any]() (Result[Out], error) {
 		return Result[Out]{}, err
 	}
 	return Result[Out]{wrapper.Schema(), func(out Out) ([]byte, error) { return wrapper.Encode(wrapped[Out]{out}) }}, nil
+}
+
+// isSDKResult goes by the type's name, because this package may import neither SDK.
+func isSDKResult(t reflect.Type) bool {
+	return strings.TrimPrefix(t.String(), "*") == "mcp.CallToolResult"
 }

@@ -1,6 +1,14 @@
 // Package gosdk adds the tools, resources and prompts of a [mcpstate.Manager] to
 // a server of the official Go SDK, github.com/modelcontextprotocol/go-sdk.
 //
+// Call [Register], and then [AddTool] for each tool of your own:
+//
+//	tools, err := gosdk.Register(server, states, &mcpadapter.Options{Tools: mcpadapter.LookAndUndo()})
+//	...
+//	err = gosdk.AddTool(tools, &mcp.Tool{Name: "add_task", Description: "Add a task."}, addTask)
+//
+// Package [github.com/mcpstate/mcpstate/mcpadapter/gosdk/gosdktest] calls them from a test.
+//
 // A caller's owner is the UserID of the token that auth.RequireBearerToken
 // verified. To let clients subscribe to resources, see [WithSubscriptions].
 package gosdk

@@ -1,7 +1,15 @@
 // Package mcpgo adds the tools, resources and prompts of a [mcpstate.Manager] to
 // a server of github.com/mark3labs/mcp-go.
 //
-// That SDK does not handle tokens, so the HTTP middleware that authenticates a
+// Call [Register], and then [AddTool] for each tool of your own:
+//
+//	tools, err := mcpgo.Register(s, states, &mcpadapter.Options{Tools: mcpadapter.LookAndUndo()})
+//	...
+//	err = mcpgo.AddTool(tools, mcp.NewTool("add_task", mcp.WithDescription("Add a task.")), addTask)
+//
+// Package [github.com/mcpstate/mcpstate/mcpadapter/mcpgo/mcpgotest] calls them from a test.
+//
+// The SDK does not handle tokens, so the HTTP middleware that authenticates a
 // request names its owner with [mcpadapter.WithOwner]. To let clients subscribe
 // to resources, make the server with server.WithResourceCapabilities(true, …).
 package mcpgo

@@ -19,6 +19,9 @@ import (
 // If it returns an error, nothing is stored and the model reads the error. Like
 // the callback of [mcpstate.Manager.Update], it runs again if another process
 // wrote first, so it should do nothing but change the state and compute Out.
+// For a tool that sends mail, takes minutes or needs approval, see package
+// [github.com/mcpstate/mcpstate/task]. For one that saves an artifact or builds
+// the SDK's own result, write an ordinary handler that calls [Tools.Session].
 //
 // The tool's arguments are the fields of the struct In, which are required unless
 // they are pointers or are tagged omitempty or omitzero. Their validate tags are
@@ -26,7 +29,8 @@ import (
 // session_id, reasoning, expected_revision and idempotency_key, and a repeated
 // key gets the first Out again. A string Out is sent as text. Any other is sent as
 // JSON without its hidden fields, under "result" if it is not an object. An
-// [mcpstate.Artifact], such as one that the state holds, is also sent as a resource link.
+// [mcpstate.Artifact], such as one that the state holds, is also sent as a resource link,
+// for which the options must offer get_artifact.
 //
 // The options that bind the tools of mcpstate bind this one too, but for Prefix
 // and ReadOnly. To learn who is calling, see [mcpadapter.AccessFromContext].
@@ -55,7 +59,8 @@ func addHandler[T, In, Out any](tools *Tools[T], given mcp.Tool, readOnly bool, 
 	case tools == nil:
 		return fmt.Errorf("%w: the tools are nil", mcpstate.ErrInvalid)
 	case len(given.InputSchema.Properties) > 0 || given.RawInputSchema != nil || given.OutputSchema.Type != "" || given.RawOutputSchema != nil:
-		return fmt.Errorf("%w: the tool %q has a schema, which would not be enforced; its handler's types and their tags give the schemas", mcpstate.ErrInvalid, given.Name)
+		return fmt.Errorf("%w: the tool %q has a schema, which would not be enforced; "+
+			"remove the options such as WithString, and make the arguments fields of the handler's struct", mcpstate.ErrInvalid, given.Name)
 	case tools.server.GetTool(given.Name) != nil:
 		return fmt.Errorf("%w: the server has a tool %q; choose another name", mcpstate.ErrExists, given.Name)
 	}

@@ -19,7 +19,8 @@ const (
 // prepare checks the store's folder, and creates it unless it must exist.
 func (s *folder) prepare() error {
 	if info, err := s.disk.Stat(s.root); err == nil && !info.IsDir() {
-		return fmt.Errorf("%w: %s is a file, and a file: store is a folder; name a folder, or use sqlite: for a store in one file",
+		return fmt.Errorf("%w: %s is a file, and a file: store is a folder; name a folder, or use sqlite: for a store in one file; "+
+			"Manager.Adopt and 'mcpstate import' take over a state.json",
 			store.ErrInvalid, s.root)
 	}
 	path := filepath.Join(s.root, formatName)

@@ -58,6 +58,7 @@ func Transport(t testing.TB, server *mcp.Server, owner string) mcp.Transport {
 // json.RawMessage. If the tool fails, the error has the text that a model would
 // read. Otherwise Call decodes the JSON of the result, and ends the test if it
 // does not fit Out. If Out is string, it returns the result's text as it is.
+// For a tool of AddTool or AddReadTool, give the Out of its handler.
 func Call[Out any](t testing.TB, client *mcp.ClientSession, tool string, arguments any) (out Out, err error) {
 	t.Helper()
 	result, err := client.CallTool(t.Context(), &mcp.CallToolParams{Name: tool, Arguments: arguments})

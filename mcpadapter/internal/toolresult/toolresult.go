@@ -19,7 +19,8 @@ var (
 )
 
 // Decode returns a result's text if Out is string. Otherwise it decodes the
-// structured content, or the text if there is no structured content.
+// structured content, or the text if there is no structured content. An Out that
+// is no object is taken from the member "result", where a typed tool puts it.
 func Decode[Out any](text string, structured any) (out Out, err error) {
 	if s, ok := any(&out).(*string); ok {
 		*s = text
@@ -32,6 +33,11 @@ func Decode[Out any](text string, structured any) (out Out, err error) {
 		}
 	}
 	err = json.Unmarshal(data, &out)
+	var members map[string]json.RawMessage
+	if err != nil && json.Unmarshal(data, &members) == nil && len(members) == 1 && members["result"] != nil {
+		out = *new(Out)
+		err = json.Unmarshal(members["result"], &out)
+	}
 	return out, err
 }
 

@@ -50,6 +50,7 @@ func Connect(t testing.TB, s *server.MCPServer, owner string, opts ...client.Cli
 // json.RawMessage. If the tool fails, the error has the text that a model would
 // read. Otherwise Call decodes the JSON of the result, and ends the test if it
 // does not fit Out. If Out is string, it returns the result's text as it is.
+// For a tool of AddTool or AddReadTool, give the Out of its handler.
 func Call[Out any](t testing.TB, c *client.Client, tool string, arguments any) (out Out, err error) {
 	t.Helper()
 	result, err := c.CallTool(t.Context(), mcp.CallToolRequest{Params: mcp.CallToolParams{Name: tool, Arguments: arguments}})
