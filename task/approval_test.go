@@ -216,6 +216,30 @@ func TestTheModelCanAnswerAQuestionButNeverApprove(t *testing.T) {
 	})
 }
 
+func TestTheModelHearsAtOnceThatAnOperatorIsNeeded(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		r := w.replica()
+		check(t, task.AddTask(r.Tasks, task.Tool{Name: "job"}, func(_ context.Context, r *run, _ none) (string, error) {
+			if err := r.Approve("build", "Build?", nil); err != nil {
+				return "", err
+			}
+			return "shipped", r.Approve("ship", "Ship?", nil)
+		}))
+		c, began := r.client(""), time.Now()
+		asked := c.show("job", nil)
+		equal(t, "the first approval", fmt.Sprint(asked.Questions, time.Since(began)), "[{build true}] 0s")
+
+		// A model that has been told can wait for the answer.
+		poll := args{"task_id": asked.TaskID, "wait_seconds": 10}
+		equal(t, "while nobody decides", fmt.Sprint(c.show("get_task", poll).Questions, time.Since(began)), "[{build true}] 10s")
+		time.AfterFunc(2*time.Second, func() {
+			check(t, task.Decide(t.Context(), r.states, asked.TaskID, task.Decision{Name: "build", Approve: true, By: "ops"}))
+		})
+		equal(t, "the next approval", fmt.Sprint(c.show("get_task", poll).Questions), "[{ship true}]")
+		equal(t, "it came before the wait was over", time.Since(began) < 20*time.Second, true)
+	})
+}
+
 // byHand returns a client that leaves it to the test to answer input requests.
 func (r *replica) byHand(owner string) client {
 	opts := new(person).options()

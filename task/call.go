@@ -167,14 +167,20 @@ func (t *Tasks[T]) find(ctx context.Context, c *host.Call[T], id string) (keys.K
 	return k, w, err
 }
 
-// watch waits for a task to end, or to ask what this caller can answer.
+// watch waits for a task to end, or to ask what this caller can answer. Any new question ends
+// the wait too, since an operator may learn of an approval only when the model tells them.
 func (t *Tasks[T]) watch(ctx context.Context, c *host.Call[T], k keys.Key, w kinds.Work, wait time.Duration) (kinds.Work, error) {
 	from := model
 	if c.CanAsk {
 		from = clientOf(c.Actor, w)
 	}
+	known := map[string]bool{}
+	for _, step := range pending(w) {
+		known[step.Name] = true
+	}
+	worthTelling := func(step *kinds.WorkStep) bool { return from.mayAnswer(step) || !known[step.Name] }
 	ready := func(w kinds.Work) bool {
-		return w.Start == nil || w.Ended() || slices.ContainsFunc(pending(w), from.mayAnswer)
+		return w.Start == nil || w.Ended() || slices.ContainsFunc(pending(w), worthTelling)
 	}
 	if ready(w) {
 		return w, nil

@@ -36,9 +36,9 @@ type Tool struct {
 	// Version names what its handler does. Change it when the tasks under way
 	// must not go on with the new code. They then fail, unless a process still has the old.
 	Version string
-	// Wait is how long a call waits for its task to end, or to ask a question that the call
-	// can put to the user, before it returns the task's ID. The default is 15 seconds, and
-	// for a client with the tasks extension no time. A negative Wait is no time for any.
+	// Wait is how long a call waits for its task to end or to ask a question, before it
+	// returns the task's ID. The default is 15 seconds, and for a client with the tasks
+	// extension no time. A negative Wait is no time for any.
 	Wait time.Duration
 	// RequireExtension refuses a client without the tasks extension.
 	RequireExtension bool
