@@ -70,7 +70,7 @@ func TestTheAPIIsAsRecorded(t *testing.T) {
 	}
 	recorded = bytes.ReplaceAll(recorded, []byte("\r\n"), []byte("\n"))
 	switch breaks, additions := compare(recorded, packages, compiled); {
-	case breaks != nil && !(*update && *overwrite):
+	case breaks != nil && (!*update || !*overwrite):
 		t.Fatalf("incompatible changes to the Go API:\n%s", strings.Join(breaks, "\n"))
 	case *update:
 		if err := os.WriteFile(recordPath, today, 0o644); err != nil {
