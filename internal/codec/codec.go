@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"sync"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-playground/validator/v10"
@@ -40,7 +41,7 @@ type Codec[T any] struct {
 	form       *form // nil unless canClone
 	tags       *tagRules
 	userSchema *checker // nil without Config.Schema
-	schema     []byte
+	schema     func() []byte
 }
 
 // A coder is the part of a Codec that can read and write any part of a T.
@@ -75,20 +76,22 @@ func New[T any](cfg Config) (*Codec[T], error) {
 		return nil, err
 	}
 	if len(cfg.Schema) == 0 {
-		c.schema = deriveSchema(c.shape, c.tags)
-	} else {
-		c.userSchema, c.schema, err = compileSchema(cfg.Schema)
+		// Deriving it would be a third of the time that opening a store takes.
+		c.schema = sync.OnceValue(func() []byte { return deriveSchema(c.shape, c.tags) })
+		return c, nil
 	}
-	if err != nil {
+	var portable []byte
+	if c.userSchema, portable, err = compileSchema(cfg.Schema); err != nil {
 		return nil, fmt.Errorf("the state's JSON Schema: %w", err)
 	}
+	c.schema = func() []byte { return portable }
 	return c, nil
 }
 
 // Schema returns a JSON Schema of T to embed in a tool's input. It has at most
 // 16 KiB, and only keywords that every client accepts. Where those cannot state
 // a rule, it is looser than validation and gives the rule in a description.
-func (c *Codec[T]) Schema() []byte { return bytes.Clone(c.schema) }
+func (c *Codec[T]) Schema() []byte { return bytes.Clone(c.schema()) }
 
 // Validate checks v against its validate tags, its Validate method and
 // Config.Schema. data is the result of Encode(v). It returns nil if v is valid.

@@ -138,7 +138,8 @@ func (c *Codec[T]) recompact(base *Memo[T], next []byte) (_ []byte, edited []lev
 		return next, nil, err
 	}
 	s.path[len(s.path)-1].child = s.start
-	return slices.Concat(next[:s.start], s.new[1:len(s.new)-1], next[s.end:]), s.path, nil
+	// Join, unlike Concat, does not clear the memory first.
+	return bytes.Join([][]byte{next[:s.start], s.new[1 : len(s.new)-1], next[s.end:]}, nil), s.path, nil
 }
 
 // ReviseJSON is Parse and then Revise, for JSON that resembles that in base.

@@ -41,7 +41,6 @@ func NewArguments[T any](v *validator.Validate) (*Arguments[T], error) {
 			s.Members[i].Required = !m.OmitEmpty && !m.OmitZero && !isProtected(m) && m.Shape.Kind != jsontype.Pointer
 		}
 	}
-	a.codec.schema = deriveSchema(a.codec.shape, a.codec.tags)
 	a.guard, err = NewGuard(t)
 	return a, err
 }

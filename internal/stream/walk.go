@@ -35,8 +35,9 @@ func Backward(ctx context.Context, st store.Store, key string, first, last uint6
 		err error
 	}
 	return func(yield func(Record, error) bool) {
+		page := make([]result, 0, min(last, window))
 		for high, oldest := last, first; high >= max(oldest, 1); high -= min(high, window) {
-			var page []result
+			page = page[:0]
 			for r, err := range PastDamage(ctx, st, key, max(oldest, high-min(high, window)+1), high, metaOnly) {
 				// If the oldest record is damaged, a read from any pruned Seq fails too.
 				if oldest == 0 && errors.Is(err, store.ErrDamaged) {

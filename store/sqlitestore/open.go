@@ -99,11 +99,19 @@ func setUp(c *conn, path string, mustExist bool) (layout, error) {
 			return layout{}, err
 		}
 	}
-	file, err := c.first("SELECT page_size, file FROM pragma_page_size, pragma_database_list WHERE name = 'main'")
+	// The first read after the switch creates the log and its index.
+	if _, err := c.first("PRAGMA schema_version"); err != nil {
+		return layout{}, err
+	}
+	size, err := c.first("PRAGMA page_size")
 	if err != nil {
 		return layout{}, err
 	}
-	l := layout{pageSize: int(file.int(0)), logPath: file.text(1) + "-wal", indexPath: file.text(1) + "-shm"}
+	file, err := c.first("PRAGMA database_list") // the main database comes first
+	if err != nil {
+		return layout{}, err
+	}
+	l := layout{pageSize: int(size.int(0)), logPath: file.text(2) + "-wal", indexPath: file.text(2) + "-shm"}
 	for _, path := range []string{path, l.indexPath} {
 		info, err := os.Stat(path)
 		if err != nil {
@@ -149,17 +157,24 @@ const (
 
 // identify returns an error unless the file is empty or is a store of ours.
 func identify(c *conn) (content, error) {
-	header, err := c.first(`SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema),
-		(SELECT group_concat(sql, ';' || char(10) ORDER BY name DESC) FROM sqlite_schema WHERE name IN ('streams', 'records'))
-		FROM pragma_application_id, pragma_user_version`)
+	header, err := c.first(`SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version`)
 	if err != nil {
 		return 0, err
 	}
-	switch application, version, tables := header.int(0), header.int(1), header.int(2); {
-	case application == 0 && version == 0 && tables == 0:
-		return emptyFile, nil
-	case application == 0 && version == 0 && header.text(3)+";" == strings.TrimSpace(schema):
-		return restoredDump, nil
+	application, version, tables := header.int(0), header.int(1), header.int(2)
+	if application == 0 && version == 0 {
+		if tables == 0 {
+			return emptyFile, nil
+		}
+		ours, err := c.first(`SELECT group_concat(sql, ';' || char(10) ORDER BY name DESC) FROM sqlite_schema WHERE name IN ('streams', 'records')`)
+		if err != nil {
+			return 0, err
+		}
+		if ours.text(0)+";" == strings.TrimSpace(schema) {
+			return restoredDump, nil
+		}
+	}
+	switch {
 	case application != applicationID:
 		return 0, fmt.Errorf("%w: this is another application's database; give the store a file of its own", store.ErrInvalid)
 	case version > formatVersion:
