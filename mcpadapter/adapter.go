@@ -19,6 +19,7 @@ import (
 	"github.com/mcpstate/mcpstate"
 	"github.com/mcpstate/mcpstate/internal/errkind"
 	"github.com/mcpstate/mcpstate/internal/host"
+	search "github.com/mcpstate/mcpstate/internal/recall"
 	"github.com/mcpstate/mcpstate/internal/room"
 )
 
@@ -80,6 +81,9 @@ func New[T any](states *mcpstate.Manager[T], opts *Options) (*Adapter[T], error)
 		return mine.ForModel(), nil
 	}
 	for _, t := range a.tools {
+		if !search.CanSearch && (t.name == "recall" || t.name == "get_context") {
+			return nil, fmt.Errorf("the tool %s cannot be offered: %w", t.name, search.ErrNoSearch)
+		}
 		a.served.Store(o.Prefix+t.name, nil)
 	}
 	a.binding = host.NewPlug(a.newBinding())

@@ -1,3 +1,5 @@
+//go:build !mcpstate_noschema
+
 package codec
 
 import (

@@ -82,9 +82,15 @@ type Recalled struct {
 	Warning  error
 }
 
+// ErrNoSearch is the error of every search unless [CanSearch].
+var ErrNoSearch = fmt.Errorf("%w: this program was built with the tag mcpstate_norecall", errors.ErrUnsupported)
+
 // Recall searches places. It locks them all, so to avoid deadlock every caller
 // must give them in the same order.
 func (s *Store) Recall(ctx context.Context, places []Place, text string, filter memory.Filter, limit int) (Recalled, error) {
+	if !CanSearch {
+		return Recalled{}, ErrNoSearch
+	}
 	collections, release, err := s.acquireFresh(ctx, places)
 	defer release()
 	if err != nil {

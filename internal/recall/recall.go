@@ -30,9 +30,11 @@ type Config struct {
 func Configure(o memory.Options) (Config, error) {
 	c := Config{Options: o}
 	c.EmbedTimeout, c.IndexBytes = cmp.Or(o.EmbedTimeout, 10*time.Second), cmp.Or(o.IndexBytes, 256<<20)
-	var err error
-	if c.language, err = terms.NewLanguage(cmp.Or(o.Language, "english")); err != nil {
-		return c, fmt.Errorf("Language: %w", err) //nolint:staticcheck // the name of a field
+	if CanSearch {
+		var err error
+		if c.language, err = terms.NewLanguage(cmp.Or(o.Language, "english")); err != nil {
+			return c, fmt.Errorf("Language: %w", err) //nolint:staticcheck // the name of a field
+		}
 	}
 	switch {
 	case o.EmbedTimeout < 0:
