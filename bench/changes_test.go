@@ -19,6 +19,8 @@ const sessionKeys = "local/default/sessions/"
 
 // changeLongList makes 1,000 small changes to a list, each with an idempotency key and
 // with the default options, and measures what that costs to store and to read.
+// Disk counts the file store's state.json, and SQLite's log and reserve. The bytes
+// written leave out state.json, which each write replaces.
 func changeLongList(on backend, thousands int) func(*trial) {
 	return func(t *trial) {
 		ctx, url, changes := t.Context(), on.url(t), t.size(1000, 20)
@@ -55,19 +57,20 @@ func changeLongList(on backend, thousands int) func(*trial) {
 			t.check(err)
 			kept++
 		}
-		t.note(work+"revisions kept", fmt.Sprint(kept), "all", kept >= changes)
+		revisions := t.note(work+"revisions kept", fmt.Sprint(kept), "all", kept >= changes)
+		var onDisk, perChange string
 		if dir != url {
 			disk, reserve := t.diskUse(dir)
-			note := func(what string, bytes int64) {
-				t.note(work+what, fmt.Sprintf("%.1f MB", float64(bytes)/1e6), "≤ 4× the state + 8 MB", bytes <= 4*int64(len(state))+8e6)
+			note := func(what string, bytes int64) string {
+				return t.note(work+what, fmt.Sprintf("%.1f MB", float64(bytes)/1e6), "≤ 4× the state + 8 MB", bytes <= 4*int64(len(state))+8e6)
 			}
-			if note("disk", disk); reserve > 0 {
+			if onDisk = note("disk", disk); reserve > 0 {
 				note("disk, less the reserve", disk-reserve)
 			}
 		}
 		if dir != url && bytesWritten() > 0 {
 			each := written / int64(changes)
-			t.note(work+"written a change", fmt.Sprintf("%.0f KB", float64(each)/1e3), "≤ 100 KB", each <= 100e3)
+			perChange = t.note(work+"written a change", fmt.Sprintf("%.0f KB", float64(each)/1e3), "≤ 100 KB", each <= 100e3)
 		}
 
 		metered := &meteredStore{Store: st}
@@ -83,7 +86,7 @@ func changeLongList(on backend, thousands int) func(*trial) {
 			caughtUp = append(caughtUp, float64(metered.bytes))
 			change(changes + n)
 		}
-		t.note(work+"read by a replica, a change behind", fmt.Sprintf("%.1f KB", caughtUp.median()/1e3), "the change", caughtUp.median() < 4e3)
+		behind := t.note(work+"read by a replica, a change behind", fmt.Sprintf("%.1f KB", caughtUp.median()/1e3), "the change", caughtUp.median() < 4e3)
 
 		t.copyLongestChain(st, "chain")
 		_, err = ours.JSON().Write(ctx, "whole", t.readCold(st, "chain"), nil)
@@ -92,6 +95,7 @@ func changeLongList(on backend, thousands int) func(*trial) {
 			t.timed(func() error { t.readCold(st, "chain"); return nil }),
 			t.timed(func() error { t.readCold(st, "whole"); return nil }))
 		t.report(work+"cold read of the longest chain", "the same state stored whole", times[0], times[1], atMost(2))
+		t.summarize([]string{fmt.Sprintf("%d,000", thousands), on.name}, revisions, onDisk, perChange, behind, t.lastRatio())
 	}
 }
 

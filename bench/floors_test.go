@@ -14,7 +14,8 @@ import (
 	"github.com/mcpstate/mcpstate/internal/testkit"
 )
 
-// A floor durably stores bytes that are already encoded, and does nothing else.
+// A floor durably stores bytes that are already encoded, and does nothing else. One
+// that keeps history compares and moves a head, adds a revision and drops the oldest.
 type floor struct {
 	name  string
 	write func(revision int, data []byte) error
@@ -22,6 +23,7 @@ type floor struct {
 }
 
 // rawSQLite returns one connection of our own driver, with its statements prepared.
+// It syncs as we do, but does not scrub deleted data.
 func rawSQLite(t *trial, schema string, statements ...string) (*sql.Conn, []*sql.Stmt) {
 	db, err := sql.Open("sqlite", filepath.Join(t.TempDir(), "raw.db"))
 	t.check(err)
@@ -48,7 +50,7 @@ func sqliteWithHistory(t *trial) floor {
 		"DELETE FROM history WHERE revision = ?",
 		"COMMIT")
 	return floor{
-		name: "a prepared transaction that keeps history",
+		name: "a transaction that keeps history",
 		write: func(revision int, data []byte) error {
 			for i, args := range [][]any{nil, {revision}, {revision, data}, {revision - t.kept()}, nil} {
 				if _, err := statements[i].Exec(args...); err != nil {
@@ -68,7 +70,7 @@ func sqliteOverwrite(t *trial) floor {
 	conn, statements := rawSQLite(t, "CREATE TABLE state (id INTEGER PRIMARY KEY, data BLOB); INSERT INTO state VALUES (1, NULL)",
 		"UPDATE state SET data = ? WHERE id = 1")
 	return floor{
-		name: "a prepared overwrite of one row",
+		name: "overwriting one row",
 		write: func(_ int, data []byte) error {
 			_, err := statements[0].Exec(data)
 			return err
@@ -80,13 +82,14 @@ func sqliteOverwrite(t *trial) floor {
 	}
 }
 
+// fileReplace writes, syncs, renames and syncs the folder. It keeps no history and takes no lock.
 func fileReplace(t *trial) floor {
 	dir, err := os.Open(t.TempDir())
 	t.check(err)
 	t.Cleanup(func() { t.check(dir.Close()) })
 	temp, path := filepath.Join(dir.Name(), "state.tmp"), filepath.Join(dir.Name(), "state.json")
 	return floor{
-		name: "write, fsync, rename, fsync the folder",
+		name: "an atomic file replace",
 		write: func(_ int, data []byte) error {
 			f, err := os.Create(temp)
 			if err != nil {
@@ -126,12 +129,12 @@ func postgresFloors(t *trial, url string) []floor {
 		}
 	}
 	return []floor{
-		statement("a prepared statement that keeps history", fmt.Sprintf(`
+		statement("a statement that keeps history", fmt.Sprintf(`
 			WITH swap AS (UPDATE head SET revision = $1 WHERE id = 1 AND revision = $1::bigint - 1 RETURNING revision),
 			prune AS (DELETE FROM history WHERE revision = (SELECT revision - %d FROM swap))
 			INSERT INTO history SELECT revision, $2 FROM swap`, t.kept()),
 			"SELECT history.data FROM head JOIN history USING (revision) WHERE id = 1"),
-		statement("a prepared overwrite of one row",
+		statement("overwriting one row",
 			"UPDATE head SET revision = $1, data = $2 WHERE id = 2 AND revision = $1::bigint - 1",
 			"SELECT data FROM head WHERE id = 2"),
 	}
@@ -146,7 +149,7 @@ func redisScript(t *trial, server *testkit.Daemon) floor {
 		redis.call('HSET', KEYS[1], 'head', ARGV[2], ARGV[2], ARGV[3])
 		return redis.call('HDEL', KEYS[1], ARGV[4])`)
 	return floor{
-		name: "a cached script that keeps history",
+		name: "a script that keeps history",
 		write: func(revision int, data []byte) error {
 			return script.Run(ctx, client, []string{"raw"}, revision-1, revision, data, revision-t.kept()).Err()
 		},

@@ -25,7 +25,7 @@ func getState(t *trial) {
 		}
 	}
 	times := t.race(asking(t.connect(testkit.Self(t, "serve-state", url))), asking(t.connect(testkit.Self(t, "serve-constant", want))))
-	t.report("`get_state` over stdio, SQLite", "a tool that returns a constant", times[0], times[1], atMost(1.3))
+	t.report("`get_state`", "a tool that returns a constant", times[0], times[1], atMost(1.3))
 }
 
 func newServer() *mcp.Server {

@@ -71,6 +71,6 @@ func updateLongList(thousands int) func(*trial) {
 		t.check(err)
 		t.check(json.Unmarshal(data, &saved))
 		expect(t, "the changes in the file", saved.Updates, theirs.Updates)
-		t.report(fmt.Sprintf("Update one of %d,000 items, SQLite", thousands), "`json.MarshalIndent`, write, sync and rename", times[0], times[1], faster(3))
+		t.report(fmt.Sprintf("Update one of %d,000 items, SQLite", thousands), "a hand-rolled `state.json`", times[0], times[1], faster(3))
 	}
 }

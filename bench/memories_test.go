@@ -107,8 +107,9 @@ func memories(t *trial) {
 	for _, s := range servers {
 		s.find(t, s.n-1)
 	}
-	t.report("`remember` over stdio, 10,000 memories", "server-memory", remembers[0], remembers[2], faster(40))
+	t.report("`remember`, 10,000 memories", "server-memory", remembers[0], remembers[2], faster(40))
 	t.report("`remember` with `--trace none`", "server-memory", remembers[1], remembers[2], faster(40))
-	t.report("`recall` over stdio, 10,000 memories", "server-memory", recalls[0], recalls[2], faster(40))
+	t.report("`recall`, 10,000 memories", "server-memory", recalls[0], recalls[2], faster(40))
 	t.report("`recall` with `--trace none`", "server-memory", recalls[1], recalls[2], faster(40))
+	t.leaveOut(1)
 }

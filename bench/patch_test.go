@@ -56,5 +56,8 @@ func patchBesideRelease(label string, items int) func(*trial) {
 		times := t.race(patching(today, appending), patching(today, byID), patching(release, appending))
 		t.report("`patch_state` appends to "+label+" items", "the release", times[0], times[2], faster(8))
 		t.report("`patch_state` edits one of "+label+" by a query", "the release's append", times[1], times[2], goal{faster: true})
+		if label != "10,000" {
+			t.leaveOut(1)
+		}
 	}
 }

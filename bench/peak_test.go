@@ -43,7 +43,7 @@ func peak(b backend) func(*trial) {
 			return peaks
 		}
 		// Ten times is in proportion. The rest is room for the collector's timing.
-		t.reportIn(mebibytes, "Peak memory of an update, 50 MiB, "+b.name, "the same at 5 MiB",
+		t.reportIn(mebibytes, "Update of 50 MiB, "+b.name, "5 MiB",
 			measure(t.size(50*mib, 10*kib)), measure(t.size(5*mib, kib)), atMost(12))
 	}
 }
@@ -79,7 +79,7 @@ func peakOfTools(t *trial) {
 		{"`save_state`, typed", typed, nil, "save_state", object{"state": tasks}},
 		{"`patch_state`, small objects", untyped, small, "patch_state", appending},
 		{"`patch_state`, typed", typed, tasks, "patch_state", appending},
-		{"`patch_state`, 19 copies that each double it", untyped, json.RawMessage(`{"tasks":[{"a":1},{"a":1},{"a":1},{"a":1},{"a":1}]}`), "patch_state", object{"operations": doublings}},
+		{"`patch_state`, 19 doubling copies", untyped, json.RawMessage(`{"tasks":[{"a":1},{"a":1},{"a":1},{"a":1},{"a":1}]}`), "patch_state", object{"operations": doublings}},
 	} {
 		var peaks, sizes samples
 		for range t.size(3, 1) {
@@ -97,10 +97,11 @@ func peakOfTools(t *trial) {
 			expect(t, "the revision", snap.Revision, revision)
 			peaks, sizes = append(peaks, peak), append(sizes, float64(len(snap.State)))
 		}
-		t.reportIn(mebibytes, "Peak memory of "+c.work, "the resulting state", peaks, sizes, atMost(12))
+		t.reportIn(mebibytes, c.work, "the state", peaks, sizes, atMost(12))
 	}
+	// This tool ignores its request.
 	idle := t.connect(testkit.Self(t, "serve-constant", "{}"))
-	t.reportIn(mebibytes, "Peak memory of go-sdk alone, for a tool that ignores the request", "the request",
+	t.reportIn(mebibytes, "go-sdk alone", "the request",
 		samples{idle.peakOf("get_state", object{"state": small})}, samples{float64(len(small))}, goal{})
 }
 

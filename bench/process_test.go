@@ -8,6 +8,7 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 )
@@ -25,9 +26,9 @@ func (t *trial) run(dir, name string, args ...string) {
 }
 
 // build compiles a package of the module in dir, and returns the program's path.
-func (t *trial) build(dir, pkg string) string {
+func (t *trial) build(dir, pkg string, flags ...string) string {
 	path := filepath.Join(t.TempDir(), "program.exe")
-	t.run(dir, "go", "build", "-o", path, pkg)
+	t.run(dir, "go", slices.Concat([]string{"build", "-o", path}, flags, []string{pkg})...)
 	return path
 }
 

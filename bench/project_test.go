@@ -61,7 +61,15 @@ var (
 	onFile     = backend{"file", func(t *trial) string { return "file:" + t.TempDir() }}
 	onPostgres = backend{"Postgres", func(t *trial) string { return testkit.PrivatePostgres(t).URL() }}
 	onRedis    = backend{"Redis", func(t *trial) string { return testkit.PrivateRedis(t).URL() }}
+
+	onLazyRedis = backend{"Redis, `appendfsync everysec`", func(t *trial) string {
+		return testkit.PrivateRedis(t, "--appendfsync", "everysec").URL()
+	}}
 )
+
+func (b backend) relaxed() backend {
+	return backend{b.name + ", `durability=relaxed`", func(t *trial) string { return b.url(t) + "?durability=relaxed" }}
+}
 
 const (
 	session = "default"

@@ -13,6 +13,10 @@ func read(b backend) func(*trial) {
 		readValue(t, b, "1 KiB", newProject(kib), atMost(1))
 		readValue(t, b, "1 MiB", newProject(t.size(mib, kib)), atMost(0.25))
 		readValue(t, b, "50 MiB", newProject(t.size(50*mib, kib)), atMost(0.25))
+		t.leaveOut(1)
+		if b.name == onFile.name {
+			t.leaveOut(1) // at 1 MiB the store no longer matters
+		}
 	}
 }
 
@@ -45,5 +49,5 @@ func readValue[T any](t *trial, b backend, what string, want T, g goal) {
 		return json.Unmarshal(data, &got[1])
 	}))
 	expect(t, "both sides read the state", reflect.DeepEqual(got, [2]T{want, want}), true)
-	t.report("Read "+what+", "+b.name, "`encoding/json` decoding it", times[0], times[1], g)
+	t.report("Read "+what+", "+b.name, "`json.Unmarshal`", times[0], times[1], g)
 }

@@ -16,7 +16,8 @@ type population struct {
 	list    func() error // one page, from the middle
 }
 
-// sides returns a read, an update, an open with its first read, and a list.
+// sides returns a read, an update, an open with its first read, and a list. Nothing
+// writes during the reads and lists, so SQLite confirms their heads from memory.
 func (p population) sides() [4]side {
 	t, ctx, opts, calls := p.t, p.t.Context(), options(p.kept), 0
 	next := func() string {
@@ -60,13 +61,13 @@ func compareSizes(t *trial, among string, b backend, listGoal goal, populate fun
 	largeSides, smallSides := large.sides(), small.sides()
 	warm(t.kept(), largeSides[1], smallSides[1])
 	t.window /= 2 // there are many of these
-	summary := row{among, b.name}
+	var ratios []string
 	for i, work := range []string{"Read", "Update", "Open and read", "List a page"} {
 		times := t.race(largeSides[i], smallSides[i])
-		t.report(work+", "+among+", "+b.name, "the same with 100", times[0], times[1], [4]goal{atMost(1.5), atMost(1.5), atMost(1.5), listGoal}[i])
-		summary = append(summary, fmt.Sprintf("%s (%.2f×)", duration(times[0].median()), times[0].median()/times[1].median()))
+		t.report(work+", 100,000 "+among+", "+b.name, "the same with 100", times[0], times[1], [4]goal{atMost(1.5), atMost(1.5), atMost(1.5), listGoal}[i])
+		ratios = append(ratios, t.lastRatio())
 	}
-	t.rows = []row{summary} // the manual has the four in one row
+	t.summarize([]string{among, b.name}, ratios...)
 	large.verify(large.working...)
 	small.verify(small.working...)
 }
@@ -74,7 +75,7 @@ func compareSizes(t *trial, among string, b backend, listGoal goal, populate fun
 // manyRevisions keeps them all: retention is set to their number.
 func manyRevisions(b backend) func(*trial) {
 	return func(t *trial) {
-		compareSizes(t, "100,000 revisions", b, atMost(1.5), func(n, pageSize int) population {
+		compareSizes(t, "revisions", b, atMost(1.5), func(n, pageSize int) population {
 			url := b.url(t)
 			s := t.open(url, n)
 			s.fill(session)
@@ -85,14 +86,14 @@ func manyRevisions(b backend) func(*trial) {
 	}
 }
 
-// manySessions works on 100 of them, evenly spread.
+// manySessions works on 100 of them, evenly spread, which keep 10 revisions each.
 func manySessions(b backend) func(*trial) {
 	listGoal := atMost(1.5)
 	if b.name == onFile.name {
 		listGoal = goal{} // a folder has no order, so it is read whole
 	}
 	return func(t *trial) {
-		compareSizes(t, "100,000 sessions", b, listGoal, func(n, pageSize int) population {
+		compareSizes(t, "sessions", b, listGoal, func(n, pageSize int) population {
 			url, stride := b.url(t), n/t.size(100, 6)
 			s := t.open(url, t.size(10, 2))
 			var working []string

@@ -29,6 +29,14 @@ var comparisons = []struct {
 	{"update/postgres", updatePostgres},
 	{"update/redis-always", updateRedis("always", atMost(1.5))},
 	{"update/redis-everysec", updateRedis("everysec", goal{})},
+	{"release/sqlite", besideRelease(onSQLite, twinWorks...)},
+	{"release/file", besideRelease(onFile, twinWorks...)},
+	{"release/postgres", besideRelease(onPostgres, twinWorks...)},
+	{"release/redis", besideRelease(onRedis, twinWorks...)},
+	{"release/relaxed-sqlite", besideRelease(onSQLite.relaxed(), twinUpdate)},
+	{"release/relaxed-file", besideRelease(onFile.relaxed(), twinUpdate)},
+	{"release/everysec", besideRelease(onLazyRedis, twinUpdate)},
+	{"release/tools", toolsBesideRelease},
 	{"crowd/own-sqlite", crowd(onSQLite, writers)},
 	{"crowd/one-sqlite", crowd(onSQLite, 1)},
 	{"crowd/one-file", crowd(onFile, 1)},
@@ -61,6 +69,7 @@ var comparisons = []struct {
 	{"peak/sqlite", peak(onSQLite)},
 	{"peak/file", peak(onFile)},
 	{"peak/tools", peakOfTools},
+	{"size", sizes},
 }
 
 // BenchmarkTable fails only if a side did not do its work, not if a goal is missed.

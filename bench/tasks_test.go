@@ -46,7 +46,7 @@ func stepsBesideDBOS(lanes int) func(*trial) {
 
 		perSecond := func(seconds float64) string { return fmt.Sprintf("%.0f/s", 1/seconds) }
 		t.reportIn(perSecond, fmt.Sprintf("Repeatable steps, %d at once", lanes), "DBOS", times[1], times[0], faster(1))
-		t.reportIn(perSecond, fmt.Sprintf("Steps that are not repeatable, %d at once", lanes), "DBOS", times[2], times[0], faster(1))
+		t.reportIn(perSecond, fmt.Sprintf("Other steps, %d at once", lanes), "DBOS", times[2], times[0], faster(1))
 	}
 }
 

@@ -117,18 +117,19 @@ func (t *trial) reportIn(unit func(float64) string, work, beside string, ours, t
 			suffix = " as fast"
 		}
 	}
-	judged := " | "
+	var bound, judged string
 	if g.bound != 0 {
-		judged = fmt.Sprintf("%s %g× | %s", sign, g.bound, verdict(met))
+		bound, judged = fmt.Sprintf("%s %g×", sign, g.bound), verdict(met)
 	}
-	r := row{work, beside, unit(ours.median()), unit(theirs.median()), fmt.Sprintf("%.2f×%s", ratio, suffix)}
-	t.lines, t.rows = append(t.lines, fmt.Sprintf("%s %.2f× | %s |", r, ofMeans, judged)), append(t.rows, r)
+	figure, times := unit(ours.median()), fmt.Sprintf("%.2f×%s", ratio, suffix)
+	t.lines = append(t.lines, line(work, beside, figure, unit(theirs.median()), times, fmt.Sprintf("%.2f×", ofMeans), bound, judged))
+	t.rows = append(t.rows, row{[]string{work, beside}, []string{figure, times}})
 }
 
-// note adds a figure that is no ratio to the table.
-func (t *trial) note(work, figure, goal string, met bool) {
-	r := row{work, "", figure, "", ""}
-	t.lines, t.rows = append(t.lines, fmt.Sprintf("%s | %s | %s |", r, goal, verdict(met))), append(t.rows, r)
+// note adds a figure that is no ratio to the table, but not to the manual, and returns it.
+func (t *trial) note(work, figure, goal string, met bool) string {
+	t.lines = append(t.lines, line(work, "", figure, "", "", "", goal, verdict(met)))
+	return figure
 }
 
 func verdict(met bool) string {

@@ -49,16 +49,17 @@ func payload(n int) []byte {
 var smallProject = newProject(kib)
 
 func updateSQLite(t *trial) {
-	besideFloors(t, "Update, SQLite", t.open(onSQLite.url(t), t.kept()), atMost(1.3), sqliteWithHistory(t), sqliteOverwrite(t))
+	besideFloors(t, "Update, SQLite", t.open(onSQLite.url(t), t.kept()), atMost(1.2), sqliteWithHistory(t), sqliteOverwrite(t))
 }
 
 func updateFile(t *trial) {
-	besideFloors(t, "Update, file", t.open(onFile.url(t), t.kept()), atMost(1.5), fileReplace(t))
+	besideFloors(t, "Update, file", t.open(onFile.url(t), t.kept()), atMost(1.3), fileReplace(t))
 }
 
 func updatePostgres(t *trial) {
 	url := onPostgres.url(t)
 	besideRemoteFloors(t, "Update, Postgres", url, atMost(1.5), postgresFloors(t, url)...)
+	t.leaveOut(1)
 }
 
 func updateRedis(appendfsync string, g goal) func(*trial) {
@@ -106,7 +107,9 @@ func (s *countingStore) Append(ctx context.Context, key, prev string, records []
 	return s.Store.Append(ctx, key, prev, records, prune)
 }
 
-// updateBesideADK lets the peer time itself, so that it does not pay for the pipe.
+// updateBesideADK lets the peer time itself, so that it does not pay for the pipe. It
+// calls AppendEvent with only the changed field, on a session that it already holds,
+// with our version of SQLite, WAL, FULL and prepared statements.
 func updateBesideADK(t *trial) {
 	peer := t.start(exec.Command(t.build("adk", "."), filepath.Join(t.TempDir(), "adk.db"), string(payload(0))))
 	ask := func(request string) int {
@@ -125,7 +128,7 @@ func updateBesideADK(t *trial) {
 	times := t.race(ours.updating(), theirs)
 	ours.verify(session)
 	expect(t, "ADK's stored count", ask("count"), updates)
-	t.report("Update, SQLite", "ADK's database session service", times[0], times[1], faster(2))
+	t.report("Update, SQLite", "ADK's session service", times[0], times[1], faster(2))
 }
 
 // crowd sets 64 writers, who share some sessions, beside a lone one. A sample is
@@ -171,11 +174,11 @@ func crowd(b backend, sessions int) func(*trial) {
 
 func relaxed(b backend) func(*trial) {
 	return func(t *trial) {
-		lazy, full := t.open(b.url(t)+"?durability=relaxed", t.kept()), t.open(b.url(t), t.kept())
+		lazy, full := t.open(b.relaxed().url(t), t.kept()), t.open(b.url(t), t.kept())
 		warm(t.kept()*6/5, lazy.updating(), full.updating())
 		times := t.race(lazy.updating(), full.updating())
 		lazy.verify(session)
 		full.verify(session)
-		t.report("Update, "+b.name+", `durability=relaxed`", "full durability", times[0], times[1], goal{faster: true})
+		t.report("Update, "+b.relaxed().name, "full durability", times[0], times[1], goal{faster: true})
 	}
 }
