@@ -62,6 +62,19 @@ func TestLinearizabilityCatchesPlantedFaults(t *testing.T) {
 	}
 }
 
+func TestAWriteThatWasCalledUnsentMustHaveNoEffect(t *testing.T) {
+	refused := answer{refusal: errors.Join(store.ErrNotWritten, store.ErrUnavailable)}
+	for read, want := range map[answer]bool{{}: true, {revision: 1, value: 7}: false} {
+		history := []porcupine.Operation{
+			{Input: call{verb: "write", value: 7}, Call: 1, Output: refused, Return: 2},
+			{Input: call{verb: "read"}, Call: 3, Output: read, Return: 4},
+		}
+		if got := porcupine.CheckOperations(registerModel, history); got != want {
+			t.Errorf("a read of %v: linearizable is %t", read, got)
+		}
+	}
+}
+
 // trusting answers every other Head as it did the one before.
 type trusting struct {
 	store.Store
@@ -106,6 +119,7 @@ func checkHistories(t *testing.T, stores []store.Store, histories, each int) (ca
 	for _, st := range stores {
 		managers = append(managers, newManager[cell](t, st, nil))
 	}
+	unsent := 0
 	for n := range histories {
 		var clock atomic.Int64
 		var clients sync.WaitGroup
@@ -132,8 +146,13 @@ func checkHistories(t *testing.T, stores []store.Store, histories, each int) (ca
 		for _, op := range history {
 			if calls++; op.Return == math.MaxInt64 {
 				unknown++
+			} else if op.Output.(answer).unsent() {
+				unsent++
 			}
 		}
+	}
+	if unsent > calls/10 {
+		return calls, unknown, fmt.Errorf("%d of %d calls were refused unsent, so the rest prove little", unsent, calls)
 	}
 	return calls, unknown, nil
 }
@@ -169,6 +188,12 @@ type answer struct {
 
 func (a answer) String() string {
 	return fmt.Sprintf("revision %d, value %d, deleted %t, error %v", a.revision, a.value, a.deleted, a.refusal)
+}
+
+// unsent reports whether a write was refused because the one before it failed slowly, as
+// when SeaweedFS stalls and the reply is then lost. Such a write must have no effect.
+func (a answer) unsent() bool {
+	return errors.Is(a.refusal, store.ErrNotWritten) && errors.Is(a.refusal, mcpstate.ErrUnavailable)
 }
 
 // mix depends on the order of its uses, so that no two orders give one value.
@@ -216,8 +241,11 @@ type register struct {
 var registerModel = porcupine.Model{
 	Init: func() any { return register{} },
 	Step: func(state, in, out any) (bool, any) {
-		next, want := state.(register).apply(in.(call))
 		got := out.(answer)
+		if got.unsent() {
+			return true, state
+		}
+		next, want := state.(register).apply(in.(call))
 		return got == want || errors.Is(got.refusal, mcpstate.ErrOutcomeUnknown), next
 	},
 	Equal: func(a, b any) bool {
