@@ -81,6 +81,10 @@ func (l *logFile) inferTip(s *survey, size int64) error {
 	last := frames[len(frames)-1]
 	l.last.seq = last.seq
 	switch {
+	case last.kind == kindCommit && last.end()-size > last.at+store.MaxMetaBytes:
+		// A commit only lists records before it, so this length is false, and
+		// mending would extend the file to it.
+		return l.damaged(last.at)
 	case last.kind == kindCommit && (l.synced > 0 && last.at >= l.synced || l.synced == 0 && last.end() >= size):
 		l.at, l.end = last.at, last.end()
 	case last.kind != kindCommit && last.end() == l.synced:

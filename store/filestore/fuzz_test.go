@@ -70,6 +70,8 @@ func FuzzLogReader(f *testing.F) {
 		}
 	}
 	f.Add(uint16(l.end), []byte("a torn tail"), false, false)
+	f.Add(uint16(frames[1].at+35), []byte{0x27}, true, true)        // a commit that claims 40 TB
+	f.Add(uint16(frames[0].at+32), []byte{0x30, 0xff}, true, false) // a record of 4 GB, which is then erased
 
 	f.Fuzz(func(t *testing.T, at uint16, patch []byte, reseal, unmark bool) {
 		d := good.afterKill()
@@ -102,6 +104,9 @@ func FuzzLogReader(f *testing.F) {
 			if err != nil && !errors.Is(err, store.ErrDamaged) && !reseal {
 				t.Errorf("got %v, want damage reported", err)
 			}
+		}
+		if len(n.data) > start+len(patch)+1<<20 {
+			t.Errorf("the log has grown to %d bytes", len(n.data))
 		}
 	})
 }

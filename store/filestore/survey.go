@@ -244,7 +244,9 @@ func (l *logFile) recordAt(at int64) (frame, error) {
 	if err := l.resurvey(); err != nil {
 		return frame{}, err
 	}
-	if i, found := slices.BinarySearchFunc(l.survey.records, at, func(f frame, at int64) int { return cmp.Compare(f.at, at) }); found {
+	// A survey keeps a frame that runs past the log, but nothing may be written there.
+	i, found := slices.BinarySearchFunc(l.survey.records, at, func(f frame, at int64) int { return cmp.Compare(f.at, at) })
+	if found && l.survey.records[i].end() <= l.end {
 		return l.survey.records[i], nil
 	}
 	return frame{}, err
